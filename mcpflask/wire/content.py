@@ -1,0 +1,207 @@
+"""What a handler may return besides plain values: blocks, messages and whole results."""
+
+import mimetypes
+import os
+import re
+from base64 import b64encode
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+from msgspec import UNSET
+
+from .codec import Json, present
+
+Source = bytes | str | os.PathLike[str]
+
+# How the media that hosts accept begin, for bytes that come with no name.
+SIGNATURES = {
+    rb"\x89PNG": "image/png",
+    rb"\xff\xd8\xff": "image/jpeg",
+    rb"GIF8": "image/gif",
+    rb"RIFF....WEBP": "image/webp",
+    rb"RIFF....WAVE": "audio/wav",
+    rb"ID3|\xff[\xf2\xf3\xfb]": "audio/mpeg",
+    rb"OggS": "audio/ogg",
+    rb"fLaC": "audio/flac",
+}
+# Python's own table lacks these on some systems.
+SUFFIXES = {".md": "text/markdown", ".yaml": "application/yaml", ".yml": "application/yaml"}
+TEXTUAL = re.compile(r"text/|.*[/+](json|xml|yaml|toml|javascript|sql|x-sh)\b")
+
+
+class Block:
+    """One piece of content. It is no dataclass, so one hidden inside data is an error."""
+
+    def __init__(
+        self, fields: Json, annotations: Mapping[str, Any] | None, meta: Mapping[str, Any] | None
+    ) -> None:
+        self._fields = present({**fields, "annotations": annotations, "_meta": meta})
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {str(self._fields)[:120]}>"
+
+
+def fields_of(block: Block) -> Json:
+    return block._fields
+
+
+class Text(Block):
+    """Text. A plain string means the same; use this to add annotations."""
+
+    def __init__(
+        self,
+        text: str,
+        *,
+        annotations: Mapping[str, Any] | None = None,
+        meta: Mapping[str, Any] | None = None,
+    ) -> None:
+        if not isinstance(text, str):
+            raise TypeError(f"Text takes a string, not {type(text).__name__}.")
+        super().__init__({"type": "text", "text": text}, annotations, meta)
+
+
+class Media(Block):
+    _kind: str
+
+    def __init__(
+        self,
+        data: Source,
+        mime_type: str | None = None,
+        *,
+        annotations: Mapping[str, Any] | None = None,
+        meta: Mapping[str, Any] | None = None,
+    ) -> None:
+        path = Path(data) if isinstance(data, str | os.PathLike) else None
+        raw = Path(data).read_bytes() if isinstance(data, str | os.PathLike) else bytes(data)
+        known = (kind for start, kind in SIGNATURES.items() if re.match(start, raw, re.DOTALL))
+        mime_type = mime_type or next(known, None) or (path and type_of(path))
+        if not mime_type:
+            raise ValueError(f"Cannot tell this {self._kind}'s format. Pass mime_type=.")
+        fields = {"type": self._kind, "data": b64encode(raw).decode(), "mimeType": mime_type}
+        super().__init__(fields, annotations, meta)
+
+
+class Image(Media):
+    """An image, from bytes or a path: `Image(png_bytes)`, `Image("chart.png")`."""
+
+    _kind = "image"
+
+
+class Audio(Media):
+    """A sound, from bytes or a path."""
+
+    _kind = "audio"
+
+
+class Embedded(Block):
+    """A resource sent whole. `content` is its text, its bytes, or the `Path` to read."""
+
+    def __init__(
+        self,
+        uri: str,
+        content: Source,
+        mime_type: str | None = None,
+        *,
+        annotations: Mapping[str, Any] | None = None,
+        meta: Mapping[str, Any] | None = None,
+    ) -> None:
+        resource = resource_contents(uri, content, mime_type)
+        super().__init__({"type": "resource", "resource": resource}, annotations, meta)
+
+
+class Link(Block):
+    """A pointer to a resource that the client may read later."""
+
+    def __init__(
+        self,
+        uri: str,
+        name: str | None = None,
+        *,
+        title: str | None = None,
+        description: str | None = None,
+        mime_type: str | None = None,
+        size: int | None = None,
+        annotations: Mapping[str, Any] | None = None,
+        meta: Mapping[str, Any] | None = None,
+    ) -> None:
+        fields = {
+            "type": "resource_link",
+            "uri": uri,
+            "name": str(name or uri),
+            "title": title,
+            "description": description,
+            "mimeType": mime_type,
+            "size": size,
+        }
+        super().__init__(fields, annotations, meta)
+
+
+Content = str | Block | Sequence[str | Block]
+
+
+class Message:
+    """One turn of a prompt: `Message("assistant", "Which file?")`."""
+
+    def __init__(self, role: Literal["user", "assistant"], content: Content) -> None:
+        if role not in ("user", "assistant"):
+            raise ValueError(f"A message's role is 'user' or 'assistant', not {role!r}.")
+        self.role = role
+        self.content = content
+
+
+class Result:
+    """A tool's whole result, for when the text and the data should differ."""
+
+    def __init__(
+        self,
+        content: Content | None = None,
+        structured: Any = UNSET,
+        is_error: bool = False,
+        meta: Mapping[str, Any] | None = None,
+    ) -> None:
+        self.content = content
+        self.structured = structured
+        self.is_error = is_error
+        self.meta = meta
+
+
+def type_of(path: Path) -> str | None:
+    mime_type, compression = mimetypes.guess_type(path.name)
+    return None if compression else SUFFIXES.get(path.suffix.lower(), mime_type)
+
+
+def resource_contents(uri: str, content: Source, mime_type: str | None) -> Json:
+    if isinstance(content, os.PathLike):
+        path = Path(content)
+        mime_type = mime_type or type_of(path)
+        content = path.read_bytes()
+        if TEXTUAL.match(mime_type or "text/") and b"\0" not in content:
+            content = _text_or_bytes(content)
+    if isinstance(content, str):
+        return {"uri": uri, "mimeType": mime_type or "text/plain", "text": content}
+    blob = b64encode(content).decode()
+    return {"uri": uri, "mimeType": mime_type or "application/octet-stream", "blob": blob}
+
+
+def _text_or_bytes(data: bytes) -> str | bytes:
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        return data
+
+
+def blocks(content: Any) -> list[Json]:
+    """Strings and blocks, alone or in a list, as the protocol's blocks."""
+    parts = content if isinstance(content, list | tuple) else [content]
+    for part in parts:
+        if not isinstance(part, str | Block):
+            raise TypeError(f"Content must be strings and blocks, not {type(part).__name__}.")
+    return [fields_of(Text(part) if isinstance(part, str) else part) for part in parts]
+
+
+def turns(value: Any) -> list[Json]:
+    """Messages as the protocol's, which hold one block each. Bare content is the user's."""
+    parts = value if isinstance(value, list | tuple) else [value]
+    messages = [part if isinstance(part, Message) else Message("user", part) for part in parts]
+    return [{"role": m.role, "content": block} for m in messages for block in blocks(m.content)]

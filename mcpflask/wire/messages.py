@@ -1,0 +1,105 @@
+"""JSON-RPC messages: reading the client's, and writing ours."""
+
+import json
+from codecs import BOM_UTF8
+from typing import Any, TypeVar
+
+import msgspec
+
+from .codec import Json, decode, encode, present
+from .errors import INVALID_PARAMS, INVALID_REQUEST, PARSE_ERROR, ProtocolError
+
+T = TypeVar("T")
+RequestId = str | int
+
+
+class Incoming(msgspec.Struct):
+    """A request, a notification (no id), or a 2025 client's response to us (no method)."""
+
+    id: RequestId | None
+    method: str | None
+    params: Json
+
+
+class Malformed(ProtocolError):
+    """A message that could not be read. It keeps the id, so that the client stops waiting."""
+
+    def __init__(self, code: int, message: str, document: Any) -> None:
+        super().__init__(code, message)
+        found = document.get("id") if isinstance(document, dict) else None
+        usable = type(found) is int or (isinstance(found, str) and found.isprintable())
+        self.id: RequestId | None = found if usable else None
+
+
+class Reply(msgspec.Struct):
+    """The encoded response to a request, and its error if it is one."""
+
+    body: bytes
+    error: ProtocolError | None = None
+
+
+def parse(body: bytes) -> Incoming:
+    body = body.removeprefix(BOM_UTF8)
+    try:
+        document = decode(body)
+    except ValueError as error:
+        raise _unreadable(body, str(error)) from None
+    fault = _fault(document)
+    if fault:
+        raise Malformed(INVALID_REQUEST, f"Invalid request: {fault}.", document)
+    if "method" not in document:
+        return Incoming(document.get("id"), None, document)
+    return Incoming(document.get("id"), document["method"], document.get("params") or {})
+
+
+def _fault(document: Any) -> str | None:
+    if type(document) is not dict:
+        return "send one JSON object a message; batches are not supported"
+    if document.get("jsonrpc") != "2.0":
+        return "'jsonrpc' must be \"2.0\""
+    if "method" not in document and ("result" in document or "error" in document):
+        return None if type(document.get("id")) in (str, int, type(None)) else "'id' is not valid"
+    if type(document.get("id", 0)) not in (str, int):
+        return "'id' must be a string or an integer"
+    if type(document.get("method")) is not str:
+        return "'method' must be a string"
+    if type(document.get("params")) not in (dict, type(None)):
+        return "'params' must be an object"
+    return None
+
+
+def _unreadable(body: bytes, cause: str) -> Malformed:
+    # Clients do send NaN and half an emoji. The lenient parser finds their request's id.
+    try:
+        document = json.loads(body.decode(errors="replace"))
+    except (ValueError, RecursionError):
+        document = None
+    if document is not None and ("truncated" in cause or "surrogate" in cause):
+        cause = "a string holds half of a surrogate pair"
+    return Malformed(PARSE_ERROR, f"Parse error: {cause}. Send valid JSON in UTF-8.", document)
+
+
+def read_params(params: Any, shape: type[T]) -> T:
+    try:
+        return msgspec.convert(params, shape)
+    except msgspec.ValidationError as error:
+        raise ProtocolError(INVALID_PARAMS, f"Invalid params: {error}.") from None
+
+
+def success(request_id: RequestId | None, result: Json) -> Reply:
+    return Reply(encode({"jsonrpc": "2.0", "id": request_id, "result": result}))
+
+
+def failure(request_id: RequestId | None, error: ProtocolError) -> Reply:
+    fields = present({"code": error.code, "message": sendable(error.message), "data": error.data})
+    return Reply(encode(present({"jsonrpc": "2.0", "id": request_id, "error": fields})), error)
+
+
+def outgoing(method: str, params: Json | None, request_id: RequestId | None = None) -> bytes:
+    """A notification, or with an id a request."""
+    return encode(present({"jsonrpc": "2.0", "id": request_id, "method": method, "params": params}))
+
+
+def sendable(message: object) -> str:
+    """An error's text may quote a file name that is not valid Unicode."""
+    return str(message).encode(errors="replace").decode()
