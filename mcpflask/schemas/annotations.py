@@ -1,0 +1,79 @@
+"""Reading a function's annotations, and putting them in the form that msgspec takes."""
+
+import inspect
+import types
+from collections.abc import Callable
+from functools import partial
+from typing import Annotated, Any, Union, get_args, get_origin, get_type_hints
+
+import msgspec
+import msgspec.inspect as mi
+
+
+def resolve(function: Callable[..., Any], annotation: Any) -> Any:
+    """Evaluate one annotation, so that a broken one can be named and an unused one ignored."""
+    if annotation is inspect.Parameter.empty:
+        return Any
+    if type(annotation) is type:
+        return annotation
+    target = inspect.unwrap(function.func if isinstance(function, partial) else function)
+    module = inspect.getmodule(target)
+    names = getattr(target, "__globals__", vars(module) if module else {})
+    holder = types.SimpleNamespace(__annotations__={"hint": annotation})
+    try:
+        return get_type_hints(holder, names, _defining_locals(target), include_extras=True)["hint"]
+    except NameError as error:
+        raise TypeError(f"{error}. Import it at run time, above the handler") from None
+
+
+def _defining_locals(function: Any) -> dict[str, Any]:
+    """A postponed annotation inside an app factory may name one of the factory's own classes."""
+    code = getattr(function, "__code__", None)
+    frame = inspect.currentframe() if "<locals>" in getattr(function, "__qualname__", "") else None
+    while frame is not None:
+        if any(constant is code for constant in frame.f_code.co_consts):
+            return dict(frame.f_locals)
+        frame = frame.f_back
+    return {}
+
+
+def members_of(hint: Any) -> tuple[Any, ...]:
+    return get_args(hint) if get_origin(hint) in (Union, types.UnionType) else (hint,)
+
+
+def _union(members: list[Any]) -> Any:
+    return Union[tuple(members)]  # noqa: UP007
+
+
+def normalise(hint: Any) -> Any:
+    """Accept two common spellings: a bare description, and constraints around `X | None`."""
+    if get_origin(hint) is not Annotated:
+        return hint
+    inner, *notes = get_args(hint)
+    notes = [msgspec.Meta(description=note) if isinstance(note, str) else note for note in notes]
+    for note in notes:
+        if type(note).__module__.startswith(("pydantic", "annotated_types")):
+            raise TypeError(f"{type(note).__name__} would not be enforced. Use msgspec.Meta")
+    members = [member for member in members_of(inner) if member is not type(None)]
+    if len(members) == 1 < len(members_of(inner)):
+        return _union([Annotated[(members[0], *notes)], None])
+    return Annotated[(inner, *notes)]
+
+
+def alternatives(hint: Any) -> list[tuple[Any, mi.Type]]:
+    """`hint` with msgspec's view of it, or each member of a union that msgspec won't take whole."""
+    try:
+        return [(hint, mi.type_info(hint))]
+    except NameError as error:
+        raise TypeError(f"{error}. Define it at module level") from None
+    except TypeError:
+        inner, *notes = get_args(hint) if get_origin(hint) is Annotated else (hint,)
+        if len(members_of(inner)) == 1:
+            raise
+    return [
+        found
+        for member in members_of(inner)
+        for found in alternatives(
+            Annotated[(member, *notes)] if notes and member is not type(None) else member
+        )
+    ]

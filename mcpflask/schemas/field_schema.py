@@ -1,0 +1,186 @@
+"""From a marshmallow schema to a portable JSON Schema, for one direction."""
+
+import re
+from collections.abc import Iterator
+from decimal import Decimal
+from typing import Any
+
+from marshmallow import EXCLUDE, INCLUDE, Schema, fields, missing, validate
+
+from ..wire.codec import Json, present
+from . import formats
+from .generated import NULL, Inliner, any_of, choices, fixed_array, record, with_default
+from .interface import Unknown
+
+# The first row that a field is an instance of. Any other field may hold anything.
+SIMPLE: list[tuple[Any, Json]] = [
+    (fields.UUID, formats.UUID_TEXT),
+    (fields.String | fields.IP | fields.IPInterface, {"type": "string"}),
+    (fields.Boolean, {"type": "boolean"}),
+    (fields.Decimal, formats.DECIMAL),
+    (fields.Integer, {"type": "integer"}),
+    (fields.Number | fields.TimeDelta, {"type": "number"}),
+]
+LENGTHS = {"string": "Length", "array": "Items", "object": "Properties"}
+METADATA = ("title", "description", "examples", "deprecated", "x-mcp-header")
+
+
+def hooks(schema: Schema, tag: str) -> list[bool]:
+    """For each hook of one kind, whether it sees the whole collection."""
+    return [many for _, many, _ in schema._hooks.get(tag, ())]
+
+
+class FieldSchemas(Inliner):
+    def __init__(self, *, loading: bool, unknown: Unknown | None = None) -> None:
+        super().__init__()
+        self.loading = loading
+        self.unknown = unknown
+
+    def of(self, schema: Schema, many: bool, unknown: str | None = None) -> Json:
+        if not self.loading and any(hooks(schema, "post_dump")):
+            # Such a hook usually adds an envelope, whose shape only its code knows.
+            return {}
+        key = (type(schema), tuple(schema.fields))
+        one = self.inline(key, type(schema).__name__, lambda: self._record(schema, unknown))
+        return {"type": "array", "items": one} if many else one
+
+    def _record(self, schema: Schema, unknown: str | None) -> Json:
+        properties: Json = {}
+        required = []
+        for name, field in (schema.load_fields if self.loading else schema.dump_fields).items():
+            key = field.data_key or name
+            needed = field.required and not self._excused(schema, name)
+            member = self._field(field, nullable=field.allow_none and (needed or not self.loading))
+            default = field.load_default
+            if self.loading and default is not missing and not callable(default):
+                member = with_default(member, _serialised(field, default))
+            properties[key] = member
+            required += [key] * needed
+        policy = self.unknown or unknown or schema.unknown
+        others = {EXCLUDE: None, INCLUDE: True}.get(policy, False) if self.loading else None
+        return record(properties, required, others)
+
+    def _excused(self, schema: Schema, name: str) -> bool:
+        if not self.loading:
+            return bool(hooks(schema, "post_dump"))
+        return schema.partial is True or name in (schema.partial or ())
+
+    def _field(self, field: Any, nullable: bool | None = None) -> Json:
+        schema = dict(self._bare(field))
+        # Validators do not run on dump, so a result's schema must not promise what they say.
+        for validator in _flatten(field.validators) if self.loading else ():
+            schema.update(_limits(validator, field, schema))
+        if field.allow_none if nullable is None else nullable:
+            schema = any_of([schema, NULL])
+        notes = {key.replace("_", "-"): value for key, value in field.metadata.items()}
+        return {**schema, **{key: notes[key] for key in METADATA if key in notes}}
+
+    def _bare(self, field: Any) -> Json:
+        if isinstance(field, fields.Pluck):
+            one = self._field(field.schema.fields[field.field_name])
+            return {"type": "array", "items": one} if field.many else one
+        if isinstance(field, fields.Nested):
+            return self.of(field.schema, field.many or field.schema.many, field.unknown)
+        if isinstance(field, fields.List):
+            return {"type": "array", "items": self._field(field.inner)}
+        if isinstance(field, fields.Tuple):
+            members = [self._field(member) for member in field.tuple_fields]
+            return fixed_array(members, len(members))
+        if isinstance(field, fields.Mapping):
+            return self._map(field)
+        if isinstance(field, fields.Enum):
+            return choices(_serialised(field, member) for member in field.enum)
+        if isinstance(field, fields.DateTime | fields.Date | fields.Time):
+            return self._moment(field)
+        if getattr(field, "as_string", False) and not (self.loading or _is_decimal(field)):
+            return {"type": "string"}
+        return next((schema for kind, schema in SIMPLE if isinstance(field, kind)), {})
+
+    def _map(self, field: Any) -> Json:
+        schema = record({}, [], self._field(field.value_field) if field.value_field else {})
+        keys = self._field(field.key_field) if field.key_field and self.loading else {}
+        if keys.get("type") == "integer":
+            keys = {"type": "string", "pattern": "^-?[0-9]{1,18}$"}
+        if keys.get("type") == "string" and len(keys) > 1:
+            schema["propertyNames"] = keys
+        return schema
+
+    def _moment(self, field: Any) -> Json:
+        style = field.format or "iso"
+        if style.startswith("timestamp"):
+            return {"type": "number", "minimum": 0, "description": f"A Unix {style}."}
+        if not style.startswith("iso"):
+            return {"type": "string", "description": f"In the format {style}."}
+        if isinstance(field, fields.Date):
+            return formats.DATE
+        if isinstance(field, fields.Time):
+            return formats.TIME
+        local = isinstance(field, fields.NaiveDateTime) and field.timezone is None
+        return formats.LOCAL_DATE_TIME if local and self.loading else formats.DATE_TIME
+
+
+def _is_decimal(field: Any) -> bool:
+    return isinstance(field, fields.Decimal)
+
+
+def _serialised(field: Any, value: Any) -> Any:
+    """A default or a choice as clients write it. Authors give either that or the loaded form."""
+    try:
+        return field._serialize(value, None, None)
+    except (AttributeError, TypeError, ValueError):
+        return value
+
+
+def _flatten(validators: Any) -> Iterator[Any]:
+    for validator in validators:
+        if isinstance(validator, validate.And):
+            yield from _flatten(validator.validators)
+        else:
+            yield validator
+
+
+def _limits(validator: Any, field: Any, schema: Json) -> Json:
+    kind = schema.get("type")
+    if isinstance(validator, validate.ContainsOnly):
+        return {"items": choices(validator.choices)} if kind == "array" else {}
+    if isinstance(validator, validate.OneOf):
+        return choices(_serialised(field, one) for one in validator.choices if one is not None)
+    if isinstance(validator, validate.Equal):
+        return choices([_serialised(field, validator.comparable)])
+    if isinstance(validator, validate.Range):
+        return _range(validator, kind)
+    if isinstance(validator, validate.Length) and kind in LENGTHS:
+        low, high = (validator.equal,) * 2 if validator.equal else (validator.min, validator.max)
+        return present({f"min{LENGTHS[kind]}": low, f"max{LENGTHS[kind]}": high})
+    if isinstance(validator, validate.Regexp) and kind == "string":
+        return _pattern(validator.regex)
+    if isinstance(validator, validate.NoneOf) and kind:
+        return {"not": choices(_serialised(field, one) for one in validator.iterable)}
+    if isinstance(validator, validate.Email):
+        return {"format": "email"}
+    if isinstance(validator, validate.URL) and not validator.relative:
+        return {"format": "uri"}
+    return {}
+
+
+def _range(validator: validate.Range, kind: str | None) -> Json:
+    bounds = present(
+        {
+            "minimum" if validator.min_inclusive else "exclusiveMinimum": validator.min,
+            "maximum" if validator.max_inclusive else "exclusiveMaximum": validator.max,
+        }
+    )
+    numbers = all(isinstance(bound, int | float | Decimal) for bound in bounds.values())
+    if kind in ("integer", "number") and numbers:
+        return {key: n if isinstance(n, int) else float(n) for key, n in bounds.items()}
+    # No keyword bounds a date or a decimal string, but the model can still be told.
+    return {"description": ", ".join(f"{key} {bound}" for key, bound in bounds.items())}
+
+
+def _pattern(regex: re.Pattern[str]) -> Json:
+    """marshmallow matches at the start, and JSON Schema anywhere."""
+    anchored = regex.pattern.startswith("^") and "|" not in regex.pattern
+    pattern = regex.pattern if anchored else f"^(?:{regex.pattern})"
+    # A schema's pattern has no flags and none of Python's own syntax.
+    portable = regex.flags == re.UNICODE and not re.search(r"\(\?[P#aiLmsux]|\\[AZ]", pattern)
+    return {"pattern": pattern} if portable else {}

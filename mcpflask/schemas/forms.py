@@ -1,0 +1,76 @@
+"""The flat subset of JSON Schema that a form put to the user may have."""
+
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any
+
+from ..wire.codec import Json, as_json, encode
+from .conform import Conformer
+from .declared import input_of
+from .generated import record, without_null
+from .interface import Input, Misfit
+
+_NOTES = ("type", "title", "description", "default")
+# What a form's field may say, by its type. Other constraints are still checked on the answer.
+KEYWORDS = {
+    "string": (*_NOTES, "minLength", "maxLength", "format", "enum"),
+    "integer": (*_NOTES, "minimum", "maximum"),
+    "number": (*_NOTES, "minimum", "maximum"),
+    "boolean": _NOTES,
+    "array": (*_NOTES, "minItems", "maxItems", "items"),
+}
+FORMATS = ("email", "uri", "date", "date-time")
+
+
+def form_input(declared: Any) -> Input:
+    if isinstance(declared, Mapping):
+        return _raw_form(as_json(declared))
+    return _declared_form(declared)
+
+
+# A handler builds its forms anew in every round.
+@lru_cache(maxsize=256)
+def _declared_form(declared: Any) -> Input:
+    shape = input_of(declared, "exclude")
+    properties = {key: _field(key, member) for key, member in shape.schema["properties"].items()}
+    return Input(record(properties, shape.schema.get("required", []), None), shape.load)
+
+
+def _field(name: str, member: Json) -> Json:
+    member = without_null(member) or dict(member)
+    if "enum" in member and member["type"] != "string":
+        # Forms offer only strings to choose from. Loading decodes the one that was chosen.
+        member.update(type="string", enum=[encode(one).decode() for one in member["enum"]])
+        if "default" in member:
+            member["default"] = encode(member["default"]).decode()
+    _check_flat(name, member)
+    if member.get("format") not in FORMATS:
+        member.pop("format", None)
+    return {key: member[key] for key in KEYWORDS[member["type"]] if key in member}
+
+
+def _check_flat(name: str, member: Json) -> None:
+    kind, items = member.get("type"), member.get("items", {})
+    offers_choices = "anyOf" in items or ("enum" in items and items.get("type") == "string")
+    if not isinstance(kind, str) or kind not in KEYWORDS or (kind == "array" and not offers_choices):
+        raise TypeError(
+            f"Form field {name!r} is not flat. "
+            "Use a string, a number, a boolean, a choice or a list of string choices."
+        )
+
+
+def _raw_form(schema: Json) -> Input:
+    schema = {"type": "object", "properties": {}, **schema}
+    properties = schema["properties"]
+    for name, member in properties.items():
+        _check_flat(name, member)
+    conform = Conformer(record(properties, schema.get("required", []), None), True, prune=True)
+    defaults = {key: member["default"] for key, member in properties.items() if "default" in member}
+
+    def load(content: Json) -> Json:
+        data, faults = conform(content)
+        if faults:
+            raise Misfit(faults)
+        return {**defaults, **data}
+
+    return Input(schema, load)

@@ -1,0 +1,151 @@
+"""Arguments declared by type hints: a function's parameters, or one class."""
+
+import inspect
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+import msgspec.inspect as mi
+
+from ..wire.codec import Json
+from .annotations import alternatives, normalise, resolve
+from .conform import Conformer
+from .generated import any_of, record
+from .hint_schema import RECORDS, HintSchemas
+from .interface import Fault, Input, Misfit, Unknown
+
+# The conforming pass has said all there is to say about these.
+PLAIN = (int, str, bool, Any)
+
+
+@dataclass(frozen=True)
+class Parameter:
+    name: str
+    hint: Any
+    default: Any = inspect.Parameter.empty
+    description: str | None = None
+    # True for `**kwargs`, whose hint covers every undeclared key.
+    rest: bool = False
+
+
+def parameters_of(function: Callable[..., Any], described: Mapping[str, str]) -> list[Parameter]:
+    found = []
+    for name, parameter in inspect.signature(function).parameters.items():
+        if parameter.kind in (parameter.VAR_POSITIONAL, parameter.POSITIONAL_ONLY):
+            raise TypeError(
+                f"parameter {name!r} cannot be passed by name. "
+                "If it is a decorator's, give the decorator functools.wraps."
+            )
+        try:
+            hint = normalise(resolve(function, parameter.annotation))
+        except TypeError as error:
+            raise _unsupported(name, error) from None
+        if parameter.annotation is parameter.empty and type(parameter.default) in (*PLAIN, float):
+            hint = type(parameter.default)
+        rest = parameter.kind is parameter.VAR_KEYWORD
+        found.append(Parameter(name, hint, parameter.default, described.get(name), rest))
+    return found
+
+
+def parameters_input(parameters: list[Parameter], unknown: Unknown | None) -> Input:
+    schemas = _schemas(unknown)
+    properties: Json = {}
+    required: list[str] = []
+    others: Json | bool | None = schemas.others
+    hints: dict[str | None, list[Any]] = {}
+    completers = {}
+    for parameter in parameters:
+        name = parameter.name
+        try:
+            options = alternatives(parameter.hint)
+            schema = any_of(schemas.of(info) for _, info in options)
+        except TypeError as error:
+            raise _unsupported(name, error) from None
+        plain = parameter.hint in PLAIN
+        hints[None if parameter.rest else name] = [] if plain else [hint for hint, _ in options]
+        if parameter.rest:
+            others = schema
+            continue
+        bare = parameter.default is inspect.Parameter.empty
+        properties[name], needed = schemas.member(
+            schema, bare, parameter.default, parameter.description
+        )
+        required += [name] * needed
+        completers.update({name: found for _, info in options for found in _completers(info)})
+
+    root = schemas.finish(record(properties, required, others))
+    conform = Conformer(root, loading=True, prune=True)
+    converts = any(hints.values())
+
+    def load(arguments: Json) -> Json:
+        values: Json
+        values, faults = conform(arguments)
+        if converts and not any(not fault.path for fault in faults):
+            faulty = {fault.path[0] for fault in faults}
+            for name, value in values.items():
+                options = hints.get(name, hints.get(None))
+                if options and name not in faulty and values is not arguments:
+                    values[name] = _convert(value, options, faults, (name,))
+        if faults:
+            raise Misfit(faults)
+        return values
+
+    return Input(root, load, frozenset(properties), completers)
+
+
+def class_input(cls: Any, unknown: Unknown | None) -> Input:
+    info = mi.type_info(cls)
+    schemas = _schemas(unknown)
+    root = schemas.finish(schemas.of(info))
+    if not isinstance(info, RECORDS) or root["type"] != "object":
+        raise TypeError(f"{cls!r} has no named fields. Use a dataclass, Struct or TypedDict.")
+    conform = Conformer(root, loading=True, prune=True)
+
+    def load(arguments: Json) -> Any:
+        value, faults = conform(arguments)
+        if not faults:
+            value = _convert(value, [cls], faults, ())
+        if faults:
+            raise Misfit(faults)
+        return value
+
+    names = frozenset(root["properties"]) if isinstance(info, mi.TypedDictType) else None
+    completers = {f.encode_name: found for f in info.fields for found in _completers(f.type)}
+    return Input(root, load, names, completers)
+
+
+def _schemas(unknown: Unknown | None) -> HintSchemas:
+    return HintSchemas(loading=True, others=None if unknown == "exclude" else False)
+
+
+def _unsupported(name: str, error: TypeError) -> TypeError:
+    return TypeError(f"parameter {name!r} has an unsupported annotation: {error}.")
+
+
+def _convert(value: Any, hints: list[Any], faults: list[Fault], path: tuple[str, ...]) -> Any:
+    # Of two classes that both take the value, the one that drops none of its keys is meant.
+    for hint in sorted(hints, key=lambda hint: _dropped(value, hint)) if hints[1:] else hints:
+        try:
+            return msgspec.convert(value, hint, str_keys=True)
+        except msgspec.ValidationError as error:
+            cause = error
+    faults.append(Fault(f"is not valid: {cause}", path))
+    return value
+
+
+def _dropped(value: Any, hint: Any) -> int:
+    fields = getattr(mi.type_info(hint), "fields", None)
+    if fields is None or not isinstance(value, dict):
+        return 0
+    return len(value.keys() - {field.encode_name for field in fields})
+
+
+def _completers(info: mi.Type) -> Iterator[Callable[..., Any]]:
+    if isinstance(info, mi.Metadata):
+        yield from _completers(info.type)
+        if info.extra and "complete" in info.extra:
+            yield info.extra["complete"]
+    elif isinstance(info, mi.UnionType):
+        for member in info.types:
+            yield from _completers(member)

@@ -1,0 +1,96 @@
+"""Results declared by a type hint.
+
+msgspec trusts an instance of the declared class, whatever its fields hold. So a result is
+converted to a twin of that class instead. That checks each field at C speed, reads dicts and ORM
+rows as well, and leaves undeclared attributes behind.
+"""
+
+import sys
+from typing import Annotated, Any
+
+import msgspec
+import msgspec.inspect as mi
+
+from ..wire.codec import encode
+from .annotations import alternatives, normalise
+from .conform import Conformer, dumper
+from .generated import any_of
+from .hint_schema import HintSchemas, limits_of
+from .interface import Fault, Misfit, Output
+
+# JSON writes NaN and infinity as null, which a plain float's schema does not allow.
+FINITE = Annotated[float, msgspec.Meta(ge=-sys.float_info.max, le=sys.float_info.max)]
+TWINS: dict[type, Any] = {
+    mi.AnyType: Any,
+    mi.BoolType: bool,
+    mi.IntType: int,
+    mi.FloatType: FINITE,
+    mi.StrType: str,
+}
+
+
+class Twins:
+    def __init__(self) -> None:
+        # Whether the twins say all that the schema does, so the slower pass is not needed.
+        self.exact = True
+        self._open: set[Any] = set()
+
+    def of(self, info: mi.Type) -> Any:
+        if isinstance(info, mi.Metadata):
+            self.exact &= set(info.extra_json_schema or ()) <= {"title", "description", "examples"}
+            return self.of(info.type)
+        self.exact &= not limits_of(info)
+        if type(info) in TWINS:
+            return TWINS[type(info)]
+        if isinstance(info, mi.ListType | mi.VarTupleType):
+            return list[self.of(info.item_type)]  # type: ignore[misc]
+        if isinstance(info, mi.DictType) and info.key_type in (mi.StrType(), mi.AnyType()):
+            return dict[self.of(info.key_type), self.of(info.value_type)]  # type: ignore[misc]
+        if isinstance(info, mi.UnionType) and len(info.types) == 2 and info.includes_none:
+            twin = self.of(next(t for t in info.types if not isinstance(t, mi.NoneType)))
+            return twin if twin is Any else (float if twin is FINITE else twin) | None
+        if isinstance(info, mi.DataclassType | mi.TypedDictType | mi.StructType):
+            plain = not getattr(info, "tag_field", None) and not getattr(info, "array_like", False)
+            if plain and info.cls not in self._open:
+                return self._record(info.cls, info.fields)
+        self.exact = False
+        return Any
+
+    def _record(self, cls: Any, fields: tuple[mi.Field, ...]) -> Any:
+        self._open.add(cls)
+        members = [(f.name, self.of(f.type), _default(f)) for f in fields]
+        self._open.remove(cls)
+        # The twin lives only until it is encoded, so the garbage collector need not track it.
+        return msgspec.defstruct("Twin", members, kw_only=True, gc=False)
+
+
+def _default(field: mi.Field) -> Any:
+    if field.required:
+        return msgspec.field(name=field.encode_name)
+    if field.default_factory is not msgspec.NODEFAULT:
+        return msgspec.field(name=field.encode_name, default_factory=field.default_factory)
+    default = msgspec.UNSET if field.default is msgspec.NODEFAULT else field.default
+    return msgspec.field(name=field.encode_name, default_factory=lambda: default)
+
+
+def hint_output(hint: Any) -> Output:
+    options = alternatives(normalise(hint))
+    schemas = HintSchemas(loading=False, others=None)
+    schema = schemas.finish(any_of(schemas.of(info) for _, info in options))
+    redump = dumper(Conformer(schema, loading=False, prune=True))
+    twins = Twins()
+    twin = twins.of(options[0][1]) if len(options) == 1 else Any
+    exact = twins.exact and len(options) == 1
+
+    def dump(value: Any) -> bytes:
+        try:
+            converted = msgspec.convert(value, twin, from_attributes=True)
+        except msgspec.ValidationError as error:
+            # The slower pass knows more of what databases return, and has the better words.
+            try:
+                return redump(value)
+            except TypeError:
+                raise Misfit([Fault(f"is not as declared: {error}")]) from None
+        return encode(converted) if exact else redump(converted)
+
+    return Output(schema, dump, redump)

@@ -1,0 +1,57 @@
+"""What goes inside `Annotated`, and the rules for a parameter that is mirrored into a header.
+
+The markers are `msgspec.Meta` objects, so msgspec carries them through nested types for us.
+"""
+
+import re
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import msgspec
+
+from ..wire.codec import Json
+from .walk import subschemas
+
+HEADER = "x-mcp-header"
+# An HTTP token, less the underscore: WSGI servers drop a header whose name has one.
+HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^`|~-]+")
+HEADER_TYPES = ("string", "integer", "boolean")
+
+
+def Header(name: str) -> msgspec.Meta:
+    """Have clients copy the parameter into `Mcp-Param-<name>`, where a gateway can see it."""
+    return msgspec.Meta(extra_json_schema={HEADER: name})
+
+
+def Complete(function: Callable[..., Iterable[Any]]) -> msgspec.Meta:
+    """Suggest values with `function(typed)` or `function(typed, arguments_so_far)`."""
+    return msgspec.Meta(extra={"complete": function})
+
+
+def mirrored(schema: Json) -> dict[str, tuple[str, ...]]:
+    """Each `Mcp-Param-*` header of a tool, with the path to the argument that it copies.
+
+    Clients drop a tool that breaks one of these rules, so it must fail at registration.
+    """
+    headers: dict[str, tuple[str, ...]] = {}
+    for member, path in subschemas(schema):
+        if HEADER not in member:
+            continue
+        name = member[HEADER]
+        if not path:
+            raise TypeError(
+                f"Header({name!r}) is inside a list, union, map or recursive type. "
+                "Put it on a parameter, or on a field of one."
+            )
+        parameter = f"parameter {'.'.join(path)!r}"
+        if not isinstance(name, str) or not HEADER_NAME.fullmatch(name):
+            raise ValueError(
+                f"{parameter}: {name!r} cannot name a Header. Use letters, digits and hyphens."
+            )
+        if member.get("type") not in HEADER_TYPES:
+            kind = "a float" if member.get("type") == "number" else "not of one simple type"
+            raise TypeError(f"{parameter} is {kind} and cannot be a Header. Use str, int or bool.")
+        if f"mcp-param-{name}".lower() in map(str.lower, headers):
+            raise ValueError(f"{parameter}: Header({name!r}) is taken. Choose another name.")
+        headers[f"Mcp-Param-{name}"] = path
+    return headers

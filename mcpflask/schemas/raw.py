@@ -1,0 +1,104 @@
+"""Arguments and results declared by a raw JSON Schema, which is listed as it is."""
+
+from collections.abc import Iterator
+from copy import deepcopy
+from itertools import islice
+from typing import Any
+
+from jsonschema import Draft202012Validator, SchemaError
+from jsonschema.validators import validator_for
+from referencing import Registry
+from referencing.exceptions import Unresolvable
+from referencing.jsonschema import DRAFT202012, specification_with
+
+from ..wire.codec import Json, as_json, encode
+from .conform import Conformer
+from .interface import MAX_FAULTS, Fault, Input, Misfit, Output, Unknown
+
+
+class Enforcer:
+    def __init__(self, schema: Json) -> None:
+        default: Any = None if "$schema" in schema else Draft202012Validator
+        dialect = validator_for(schema, default=default)
+        if dialect is None:
+            raise ValueError(f"the dialect {schema['$schema']!r} is not supported. Use 2020-12.")
+        try:
+            dialect.check_schema(schema)
+        except SchemaError as error:
+            raise ValueError(f"the schema is not valid at {error.json_path}: {error.message}") from None
+        # An empty registry has no way to retrieve, so no reference is ever fetched.
+        registry: Registry[Any] = Registry()
+        specification = specification_with(schema.get("$schema", ""), default=DRAFT202012)
+        resource = specification.create_resource(schema)
+        _check_references(resource, registry.resolver_with_root(resource))
+        self._validator = dialect(schema, registry=registry, format_checker=dialect.FORMAT_CHECKER)
+
+    def faults(self, value: Any) -> list[Fault]:
+        return list(islice(self._faults(value), MAX_FAULTS + 1))
+
+    def _faults(self, value: Any) -> Iterator[Fault]:
+        for error in self._validator.iter_errors(value):
+            message = error.message
+            if len(message) > 200:
+                message = f"{message[:60]}...{message[-130:]}"
+            if error.validator == "additionalProperties":
+                message += f" (valid: {', '.join(error.schema.get('properties', ()))})"
+            yield Fault(f"is not valid: {message}", tuple(error.absolute_path))
+
+
+def _check_references(resource: Any, resolver: Any) -> None:
+    reference = resource.contents.get("$ref") if isinstance(resource.contents, dict) else None
+    if reference is not None:
+        try:
+            resolver.lookup(reference)
+        except Unresolvable:
+            raise ValueError(
+                f"$ref {reference!r} is not in the schema, and is never fetched. Put it in $defs."
+            ) from None
+    for inner in resource.subresources():
+        _check_references(inner, resolver.in_subresource(inner))
+
+
+def raw_input(schema: Json, unknown: Unknown | None, accepted: frozenset[str] | None) -> Input:
+    """`accepted` is what the handler has parameters for, or None if it takes any name."""
+    enforcer = Enforcer(schema)
+    if schema.get("type") != "object":
+        raise ValueError('arguments are an object. Give the schema "type": "object".')
+    conform = Conformer(schema, loading=True, thorough=False)
+    properties = schema.get("properties", {})
+    valid = [*properties, *sorted((accepted or frozenset()) - properties.keys())]
+    closed = accepted is not None or schema.get("additionalProperties") is False
+    closed = (closed or unknown is not None) and not (
+        accepted is None and "patternProperties" in schema
+    )
+
+    def load(arguments: Json) -> Json:
+        strays = {key for key in arguments if key not in valid} if closed else set()
+        data, _ = conform({key: value for key, value in arguments.items() if key not in strays})
+        faults = enforcer.faults(data)
+        if unknown != "exclude":
+            text = f"is unknown (valid: {', '.join(valid) or 'none'})"
+            faults += [Fault(text, (key,)) for key in sorted(strays)]
+        if faults:
+            raise Misfit(faults)
+        return {**deepcopy(defaults), **data}
+
+    defaults = {
+        key: member["default"]
+        for key, member in properties.items()
+        if isinstance(member, dict) and "default" in member
+    }
+    return Input(schema, load, frozenset(properties) if properties else None)
+
+
+def raw_output(schema: Json) -> Output:
+    enforcer = Enforcer(schema)
+    conform = Conformer(schema, loading=False, thorough=False)
+
+    def dump(value: Any) -> bytes:
+        data, _ = conform(as_json(value))
+        if faults := enforcer.faults(data):
+            raise Misfit(faults)
+        return encode(data)
+
+    return Output(schema, dump, dump)
