@@ -1,0 +1,1 @@
+"""What must cross workers: change notifications, and a 2025 client's answers and cancellations."""

@@ -1,0 +1,140 @@
+"""One process's end of the bus: a single reader, which hands each message to those who want it."""
+
+import logging
+import threading
+from collections.abc import Collection, Iterator
+from contextlib import closing, contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Protocol
+
+import msgspec
+
+from ..wire.codec import encode
+from .interface import Bus, BusDown
+
+CONNECT_SECONDS = 5
+
+
+class Envelope(msgspec.Struct):
+    v: int
+    topic: str
+    data: Any = None
+
+
+class Subscriber(Protocol):
+    """Both are called on the reader's thread, and must not block."""
+
+    def receive(self, topic: str, data: Any) -> None: ...
+
+    def lose(self) -> None:
+        """The bus went down, so messages may have been missed. Nothing more will come."""
+
+
+class Reader:
+    """One connection to the bus, and everyone who depends on it."""
+
+    def __init__(self) -> None:
+        self.topics: dict[str, set[Subscriber]] = {}
+        self.settled = threading.Event()
+        self.error: Exception | None = None
+
+
+class Hub:
+    def __init__(self, url: str, channel: str, folder: str, logger: logging.Logger) -> None:
+        self._url = url
+        self._channel = channel
+        self._folder = folder
+        self._logger = logger
+        self._lock = threading.Lock()
+        self._reader: Reader | None = None
+
+    @property
+    def bus(self) -> Bus:
+        # Two threads that each made a memory bus would not hear each other.
+        with self._lock:
+            return self._bus
+
+    @cached_property
+    def _bus(self) -> Bus:
+        if self._url == "memory://":
+            from .memory import MemoryBus
+
+            return MemoryBus()
+        if self._url.startswith("sqlite:///"):
+            from .sqlite import SQLiteBus
+
+            path = Path(self._folder, self._url.removeprefix("sqlite:///"))
+            return SQLiteBus(path, self._channel)
+        from .redis import RedisBus
+
+        return RedisBus(self._url, self._channel)
+
+    @contextmanager
+    def reaching(self) -> Iterator[Bus]:
+        """Use the bus, with every kind of failure logged and turned into BusDown."""
+        try:
+            yield self.bus
+        except Exception as error:
+            self._logger.warning("The MCP bus is down: %r", error)
+            raise BusDown from error
+
+    def publish(self, topic: str, data: Any = None) -> None:
+        message = encode(Envelope(1, topic, data))
+        with self.reaching() as bus:
+            bus.publish(message)
+
+    @contextmanager
+    def subscribed(self, subscriber: Subscriber, topics: Collection[str]) -> Iterator[None]:
+        """Whatever is published inside this block reaches `subscriber`, or it is told."""
+        with self._lock:
+            reader = self._reader
+            if reader is None:
+                reader = self._reader = Reader()
+                threading.Thread(target=self._read, args=[reader], daemon=True).start()
+            # Everyone is under the empty topic, where a loss finds them.
+            for topic in ("", *topics):
+                reader.topics.setdefault(topic, set()).add(subscriber)
+        try:
+            if not reader.settled.wait(CONNECT_SECONDS) or reader.error:
+                raise BusDown from reader.error
+            yield
+        finally:
+            with self._lock:
+                for topic in {"", *topics}:
+                    reader.topics[topic].discard(subscriber)
+                    if not reader.topics[topic]:
+                        del reader.topics[topic]
+
+    def _read(self, reader: Reader) -> None:
+        """Runs while anyone listens. After a failure, the next subscriber connects afresh."""
+        try:
+            with self.reaching() as bus, closing(bus.listen()) as messages:
+                for message in messages:
+                    reader.settled.set()
+                    with self._lock:
+                        if not reader.topics:
+                            self._reader = None
+                            return
+                    if message is not None:
+                        self._deliver(reader, message)
+        except BusDown as error:
+            with self._lock:
+                if self._reader is reader:
+                    self._reader = None
+                reader.error = error
+                orphans = list(reader.topics.get("", ()))
+            reader.settled.set()
+            for subscriber in orphans:
+                subscriber.lose()
+
+    def _deliver(self, reader: Reader, message: bytes) -> None:
+        try:
+            envelope = msgspec.json.decode(message, type=Envelope)
+        except msgspec.DecodeError:
+            return
+        with self._lock:
+            subscribers = list(reader.topics.get(envelope.topic, ()))
+        if envelope.v == 1 and envelope.topic:
+            for subscriber in subscribers:
+                subscriber.receive(envelope.topic, envelope.data)

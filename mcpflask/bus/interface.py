@@ -1,0 +1,40 @@
+"""What every kind of bus offers, and which one a URL names."""
+
+from collections.abc import Generator
+from typing import Protocol
+
+from ..extras import require
+
+# Every message and mark carries this, in its channel and its table. A later format gets its own.
+FORMAT = "v1"
+# How long a mark is kept.
+MARK_SECONDS = 3600
+REDIS_SCHEMES = ("redis", "rediss", "unix")
+
+
+class BusDown(Exception):
+    """The bus cannot be reached just now."""
+
+
+class Bus(Protocol):
+    """One channel. Any method may raise any exception when the bus is down."""
+
+    def publish(self, message: bytes) -> None: ...
+
+    def listen(self) -> Generator[bytes | None, None, None]:
+        """Yield None once nothing later can be missed, then each message, and None when idle."""
+
+    def mark(self, key: str) -> None:
+        """Leave a sign for a reader that is not listening and may look later."""
+
+    def age(self, key: str) -> float | None:
+        """Seconds since `key` was marked. An age needs no agreement between hosts' clocks."""
+
+
+def check_url(url: str) -> str:
+    scheme = url.partition("://")[0]
+    if scheme in REDIS_SCHEMES:
+        require("redis", "A Redis bus")
+    elif url != "memory://" and not (url.startswith("sqlite:///") and url != "sqlite:///"):
+        raise ValueError("must be sqlite:///PATH, redis://HOST or memory://")
+    return url

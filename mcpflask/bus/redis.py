@@ -1,0 +1,58 @@
+"""A bus for many hosts, through Redis or Valkey."""
+
+import time
+from collections.abc import Generator
+from contextlib import closing
+from typing import Any
+
+import redis
+from redis.backoff import NoBackoff
+from redis.retry import Retry
+
+from .interface import FORMAT, MARK_SECONDS, BusDown
+
+TIMEOUT_SECONDS = 2
+PING_SECONDS = 5
+
+
+class RedisBus:
+    def __init__(self, url: str, channel: str) -> None:
+        # No retries: a subscription that reconnected by itself would hide the messages it missed.
+        self._client: Any = redis.Redis.from_url(
+            url,
+            socket_timeout=TIMEOUT_SECONDS,
+            socket_connect_timeout=TIMEOUT_SECONDS,
+            retry=Retry(NoBackoff(), 0),
+        )
+        # Publishing ignores the database number, so the channel has to carry it.
+        database = self._client.connection_pool.connection_kwargs.get("db", 0)
+        self._channel = f"mcpflask:{FORMAT}:{database}:{channel}"
+
+    def publish(self, message: bytes) -> None:
+        self._client.publish(self._channel, message)
+
+    def listen(self) -> Generator[bytes | None, None, None]:
+        with closing(self._client.pubsub()) as subscription:
+            subscription.subscribe(self._channel)
+            if subscription.get_message(timeout=TIMEOUT_SECONDS) is None:
+                raise BusDown("Redis did not confirm the subscription")
+            heard = time.monotonic()
+            yield None
+            while True:
+                event = subscription.get_message(timeout=1)
+                if event is None and time.monotonic() - heard > PING_SECONDS:
+                    # A server that vanished sends no goodbye.
+                    subscription.ping()
+                    event = subscription.get_message(timeout=TIMEOUT_SECONDS)
+                    if event is None:
+                        raise BusDown("Redis stopped answering")
+                if event is not None:
+                    heard = time.monotonic()
+                yield event["data"] if event and event["type"] == "message" else None
+
+    def mark(self, key: str) -> None:
+        self._client.set(f"{self._channel}:{key}", b"", ex=MARK_SECONDS)
+
+    def age(self, key: str) -> float | None:
+        left = self._client.pttl(f"{self._channel}:{key}")
+        return MARK_SECONDS - left / 1000 if left >= 0 else None

@@ -1,0 +1,103 @@
+"""A bus for the processes of one host, in a SQLite file."""
+
+import os
+import sqlite3
+import time
+from collections.abc import Generator, Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+
+from .interface import FORMAT, MARK_SECONDS, BusDown
+
+POLL_SECONDS = 0.05
+KEEP_SECONDS = 60
+BUSY_SECONDS = 2
+
+# AUTOINCREMENT never reuses an id, so a reader can tell that it missed a pruned message.
+TABLES = f"""
+PRAGMA journal_mode = WAL;
+PRAGMA synchronous = OFF;
+CREATE TABLE IF NOT EXISTS messages_{FORMAT} (
+    id INTEGER PRIMARY KEY AUTOINCREMENT, at REAL NOT NULL, channel TEXT NOT NULL, body BLOB NOT NULL
+);
+CREATE INDEX IF NOT EXISTS messages_{FORMAT}_at ON messages_{FORMAT} (at);
+CREATE TABLE IF NOT EXISTS marks_{FORMAT} (key TEXT PRIMARY KEY, at REAL NOT NULL);
+CREATE INDEX IF NOT EXISTS marks_{FORMAT}_at ON marks_{FORMAT} (at);
+"""
+
+
+class SQLiteBus:
+    def __init__(self, path: Path, channel: str) -> None:
+        self._path = path
+        self._channel = channel
+
+    @contextmanager
+    def _connect(self) -> Iterator[sqlite3.Connection]:
+        """A connection for one use: one kept open must not cross a fork."""
+        self._path.parent.mkdir(parents=True, exist_ok=True)
+        # Opening a file that exists and closing it again would drop this process's locks on it.
+        with suppress(FileExistsError):
+            os.close(os.open(self._path, os.O_CREAT | os.O_EXCL, 0o600))
+        with closing(sqlite3.connect(self._path, timeout=BUSY_SECONDS)) as connection:
+            _prepare(connection)
+            yield connection
+
+    def publish(self, message: bytes) -> None:
+        now = time.time()
+        with self._connect() as connection, connection:
+            connection.execute(f"DELETE FROM messages_{FORMAT} WHERE at < ?", [now - KEEP_SECONDS])
+            connection.execute(
+                f"INSERT INTO messages_{FORMAT} (at, channel, body) VALUES (?, ?, ?)",
+                [now, self._channel, message],
+            )
+
+    def listen(self) -> Generator[bytes | None, None, None]:
+        with self._connect() as connection:
+            inode = self._path.stat().st_ino
+            (last,) = connection.execute(
+                "SELECT coalesce(max(seq), 0) FROM sqlite_sequence WHERE name = ?",
+                [f"messages_{FORMAT}"],
+            ).fetchone()
+            while True:
+                yield None
+                time.sleep(POLL_SECONDS)
+                if self._path.stat().st_ino != inode:
+                    raise BusDown("the file was replaced")
+                rows = connection.execute(
+                    f"SELECT id, channel, body FROM messages_{FORMAT} WHERE id > ? ORDER BY id",
+                    [last],
+                ).fetchall()
+                if rows and rows[0][0] != last + 1:
+                    raise BusDown("messages were pruned before this process read them")
+                last = rows[-1][0] if rows else last
+                yield from (body for _, channel, body in rows if channel == self._channel)
+
+    def mark(self, key: str) -> None:
+        now = time.time()
+        with self._connect() as connection, connection:
+            connection.execute(f"DELETE FROM marks_{FORMAT} WHERE at < ?", [now - MARK_SECONDS])
+            connection.execute(
+                f"REPLACE INTO marks_{FORMAT} VALUES (?, ?)", [f"{self._channel}:{key}", now]
+            )
+
+    def age(self, key: str) -> float | None:
+        if not self._path.exists():
+            return None
+        with self._connect() as connection:
+            row = connection.execute(
+                f"SELECT at FROM marks_{FORMAT} WHERE key = ?", [f"{self._channel}:{key}"]
+            ).fetchone()
+        return time.time() - row[0] if row else None
+
+
+def _prepare(connection: sqlite3.Connection) -> None:
+    """Processes that open a new file together get "locked" at once, despite the busy timeout."""
+    deadline = time.monotonic() + BUSY_SECONDS
+    while True:
+        try:
+            connection.executescript(TABLES)
+            return
+        except sqlite3.OperationalError as error:
+            if "locked" not in str(error) or time.monotonic() > deadline:
+                raise
+            time.sleep(0.01)
