@@ -23,7 +23,7 @@ def _as_data(value: Any) -> Any:
             return "".join(value) if isinstance(value, str) else plain(value)
     if isinstance(value, os.PathLike):
         return os.fspath(value)
-    if hasattr(value, "tolist"):
+    if hasattr(type(value), "tolist"):
         return value.tolist()
     if hasattr(value, "_asdict"):
         return value._asdict()

@@ -75,7 +75,7 @@ class Media(Block):
         path = Path(data) if isinstance(data, str | os.PathLike) else None
         raw = Path(data).read_bytes() if isinstance(data, str | os.PathLike) else bytes(data)
         known = (kind for start, kind in SIGNATURES.items() if re.match(start, raw, re.DOTALL))
-        mime_type = mime_type or next(known, None) or (path and type_of(path))
+        mime_type = mime_type or next(known, None) or (type_of(path) if path else None)
         if not mime_type:
             raise ValueError(f"Cannot tell this {self._kind}'s format. Pass mime_type=.")
         fields = {"type": self._kind, "data": b64encode(raw).decode(), "mimeType": mime_type}
