@@ -2,7 +2,7 @@
 
 import logging
 import threading
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import closing, contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -76,7 +76,11 @@ class Hub:
         try:
             yield self.bus
         except Exception as error:
-            self._logger.warning("The MCP bus is down: %r", error)
+            self._logger.warning(
+                "The MCP bus is down (%s: %s). Check the BUS_URL setting.",
+                type(error).__name__,
+                error,
+            )
             raise BusDown from error
 
     def publish(self, topic: str, data: Any = None) -> None:
@@ -90,8 +94,9 @@ class Hub:
         with self._lock:
             reader = self._reader
             if reader is None:
-                reader = self._reader = Reader()
+                reader = Reader()
                 threading.Thread(target=self._read, args=[reader], daemon=True).start()
+                self._reader = reader
             # Everyone is under the empty topic, where a loss finds them.
             for topic in ("", *topics):
                 reader.topics.setdefault(topic, set()).add(subscriber)
@@ -101,7 +106,7 @@ class Hub:
             yield
         finally:
             with self._lock:
-                for topic in {"", *topics}:
+                for topic in reader.topics.keys() & {"", *topics}:
                     reader.topics[topic].discard(subscriber)
                     if not reader.topics[topic]:
                         del reader.topics[topic]
@@ -126,15 +131,22 @@ class Hub:
                 orphans = list(reader.topics.get("", ()))
             reader.settled.set()
             for subscriber in orphans:
-                subscriber.lose()
+                self._tell(subscriber.lose)
 
     def _deliver(self, reader: Reader, message: bytes) -> None:
         try:
             envelope = msgspec.json.decode(message, type=Envelope)
-        except msgspec.DecodeError:
+        except (msgspec.DecodeError, UnicodeError, RecursionError):
             return
         with self._lock:
             subscribers = list(reader.topics.get(envelope.topic, ()))
         if envelope.v == 1 and envelope.topic:
             for subscriber in subscribers:
-                subscriber.receive(envelope.topic, envelope.data)
+                self._tell(subscriber.receive, envelope.topic, envelope.data)
+
+    def _tell(self, method: Callable[..., None], *arguments: Any) -> None:
+        """One subscriber's failure must not cut off the others."""
+        try:
+            method(*arguments)
+        except Exception:
+            self._logger.exception("A subscriber to the MCP bus failed")

@@ -9,7 +9,7 @@ from ..extras import require
 FORMAT = "v1"
 # How long a mark is kept.
 MARK_SECONDS = 3600
-REDIS_SCHEMES = ("redis", "rediss", "unix")
+REDIS_SCHEMES = ("redis://", "rediss://", "unix://")
 
 
 class BusDown(Exception):
@@ -32,8 +32,7 @@ class Bus(Protocol):
 
 
 def check_url(url: str) -> str:
-    scheme = url.partition("://")[0]
-    if scheme in REDIS_SCHEMES:
+    if url.startswith(REDIS_SCHEMES):
         require("redis", "A Redis bus")
     elif url != "memory://" and not (url.startswith("sqlite:///") and url != "sqlite:///"):
         raise ValueError("must be sqlite:///PATH, redis://HOST or memory://")

@@ -34,6 +34,8 @@ class MemoryBus:
     def mark(self, key: str) -> None:
         if len(self._marks) >= MAX_MARKS:
             self._marks = dict(list(self._marks.items())[MAX_MARKS // 2 :])
+        # The oldest marks are dropped first, so a fresh one moves to the end.
+        self._marks.pop(key, None)
         self._marks[key] = time.monotonic()
 
     def age(self, key: str) -> float | None:

@@ -2,6 +2,7 @@
 
 import os
 import sqlite3
+import threading
 import time
 from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager, suppress
@@ -18,7 +19,10 @@ TABLES = f"""
 PRAGMA journal_mode = WAL;
 PRAGMA synchronous = OFF;
 CREATE TABLE IF NOT EXISTS messages_{FORMAT} (
-    id INTEGER PRIMARY KEY AUTOINCREMENT, at REAL NOT NULL, channel TEXT NOT NULL, body BLOB NOT NULL
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    at REAL NOT NULL,
+    channel TEXT NOT NULL,
+    body BLOB NOT NULL
 );
 CREATE INDEX IF NOT EXISTS messages_{FORMAT}_at ON messages_{FORMAT} (at);
 CREATE TABLE IF NOT EXISTS marks_{FORMAT} (key TEXT PRIMARY KEY, at REAL NOT NULL);
@@ -30,13 +34,14 @@ class SQLiteBus:
     def __init__(self, path: Path, channel: str) -> None:
         self._path = path
         self._channel = channel
+        self._creating = threading.Lock()
 
     @contextmanager
     def _connect(self) -> Iterator[sqlite3.Connection]:
         """A connection for one use: one kept open must not cross a fork."""
         self._path.parent.mkdir(parents=True, exist_ok=True)
-        # Opening a file that exists and closing it again would drop this process's locks on it.
-        with suppress(FileExistsError):
+        # Closing a file drops this process's locks on it, so no connection may be open by then.
+        with self._creating, suppress(FileExistsError):
             os.close(os.open(self._path, os.O_CREAT | os.O_EXCL, 0o600))
         with closing(sqlite3.connect(self._path, timeout=BUSY_SECONDS)) as connection:
             _prepare(connection)
@@ -87,7 +92,8 @@ class SQLiteBus:
             row = connection.execute(
                 f"SELECT at FROM marks_{FORMAT} WHERE key = ?", [f"{self._channel}:{key}"]
             ).fetchone()
-        return time.time() - row[0] if row else None
+        age = time.time() - row[0] if row else MARK_SECONDS
+        return age if age < MARK_SECONDS else None
 
 
 def _prepare(connection: sqlite3.Connection) -> None:

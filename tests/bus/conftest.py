@@ -1,0 +1,65 @@
+import logging
+import queue
+from contextlib import ExitStack
+
+import pytest
+from redis_process import RedisProcess
+
+from mcpflask.bus.hub import Hub
+
+
+class Inbox:
+    def __init__(self):
+        self._events = queue.Queue()
+
+    def receive(self, topic, data):
+        self._events.put((topic, data))
+
+    def lose(self):
+        self._events.put("lost")
+
+    def next(self):
+        return self._events.get(timeout=20)
+
+
+@pytest.fixture(scope="module")
+def redis_url():
+    with RedisProcess() as server:
+        yield server.url
+
+
+@pytest.fixture(params=["memory", "sqlite", "redis"])
+def url(request):
+    if request.param == "redis":
+        return request.getfixturevalue("redis_url")
+    return {"memory": "memory://", "sqlite": "sqlite:///bus.db"}[request.param]
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return tmp_path / "instance"
+
+
+@pytest.fixture
+def connect(tmp_path, folder):
+    def connect(url, channel=tmp_path.name):
+        return Hub(url, channel, str(folder), logging.getLogger("bus"))
+
+    return connect
+
+
+@pytest.fixture
+def hub(connect, url):
+    return connect(url)
+
+
+@pytest.fixture
+def listen():
+    with ExitStack() as stack:
+
+        def listen(hub, *topics):
+            inbox = Inbox()
+            stack.enter_context(hub.subscribed(inbox, topics))
+            return inbox
+
+        yield listen

@@ -1,0 +1,16 @@
+-- A bus file as version 1.0 wrote it. It must never be regenerated.
+BEGIN TRANSACTION;
+CREATE TABLE marks_v1 (key TEXT PRIMARY KEY, at REAL NOT NULL);
+INSERT INTO "marks_v1" VALUES('app:cancelled',1772366400.0);
+CREATE TABLE messages_v1 (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    at REAL NOT NULL,
+    channel TEXT NOT NULL,
+    body BLOB NOT NULL
+);
+INSERT INTO "messages_v1" VALUES(1,1772366400.0,'app',X'7B2276223A312C22746F706963223A226E657773222C2264617461223A7B22757269223A2266696C653A2F2F2FC3A9227D7D');
+CREATE INDEX messages_v1_at ON messages_v1 (at);
+CREATE INDEX marks_v1_at ON marks_v1 (at);
+DELETE FROM "sqlite_sequence";
+INSERT INTO "sqlite_sequence" VALUES('messages_v1',1);
+COMMIT;
