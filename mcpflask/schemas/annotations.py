@@ -4,7 +4,7 @@ import inspect
 import types
 from collections.abc import Callable
 from functools import partial
-from typing import Annotated, Any, Union, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints
 
 import msgspec
 import msgspec.inspect as mi
@@ -24,6 +24,8 @@ def resolve(function: Callable[..., Any], annotation: Any) -> Any:
         return get_type_hints(holder, names, _defining_locals(target), include_extras=True)["hint"]
     except NameError as error:
         raise TypeError(f"{error}. Import it at run time, above the handler") from None
+    except (AttributeError, SyntaxError) as error:
+        raise TypeError(f"{annotation!r} cannot be evaluated: {error}") from None
 
 
 def _defining_locals(function: Any) -> dict[str, Any]:
@@ -46,10 +48,16 @@ def _union(members: list[Any]) -> Any:
 
 
 def normalise(hint: Any) -> Any:
-    """Accept two common spellings: a bare description, and constraints around `X | None`."""
+    """Accept common spellings: a bare description, and constraints around `X | None`."""
+    if get_origin(hint) is Literal and len(set(map(type, get_args(hint)))) > 1:
+        # Older msgspec sorts a Literal's values, so they must be of one type.
+        return _union([None if one is None else Literal[one] for one in get_args(hint)])
+    if len(members_of(hint)) > 1:
+        return _union([normalise(member) for member in members_of(hint)])
     if get_origin(hint) is not Annotated:
         return hint
     inner, *notes = get_args(hint)
+    inner = normalise(inner)
     notes = [msgspec.Meta(description=note) if isinstance(note, str) else note for note in notes]
     for note in notes:
         if type(note).__module__.startswith(("pydantic", "annotated_types")):
@@ -66,7 +74,10 @@ def alternatives(hint: Any) -> list[tuple[Any, mi.Type]]:
         return [(hint, mi.type_info(hint))]
     except NameError as error:
         raise TypeError(f"{error}. Define it at module level") from None
-    except TypeError:
+    except TypeError as error:
+        if str(error).startswith("Type ''"):
+            # Python 3.10 never evaluates the string in `list["Node"]`.
+            raise TypeError(f'{error}. Quote the whole annotation, as in "list[Node]"') from None
         inner, *notes = get_args(hint) if get_origin(hint) is Annotated else (hint,)
         if len(members_of(inner)) == 1:
             raise

@@ -20,7 +20,29 @@ from .walk import follow, kinds_of
 # Gives the mended value. A value with a fault comes back as it was.
 Check = Callable[[Any, list[Fault]], Any]
 
-NOT_FINITE = ("NaN", "-NaN", "sNaN", "Infinity", "-Infinity")
+NOT_FINITE = ("NaN", "-NaN", "sNaN", "-sNaN", "Infinity", "-Infinity")
+
+
+@dataclass(frozen=True)
+class _Option:
+    """One member of a union."""
+
+    check: Check
+    # The required properties that can have only one value.
+    tags: Json
+    # The keys that it keeps, or None for all.
+    keys: frozenset[str] | None
+
+
+def _likeliest(options: list[_Option], value: Json) -> list[_Option]:
+    """The members that an object could be, with the one that drops the fewest keys first."""
+    # Trying every member of a recursive union would take exponential time.
+    possible = [
+        option
+        for option in options
+        if all(value.get(key) in (tag, str(tag)) for key, tag in option.tags.items())
+    ]
+    return sorted(possible, key=lambda o: 0 if o.keys is None else len(value.keys() - o.keys))
 
 
 @dataclass
@@ -51,8 +73,10 @@ class Conformer:
         kinds = kinds_of(schema, self.root)
         steps = {kind: self._steps(schema, kind) for kind in kinds}
         by_type = {python: steps[kind] for python, kind in KINDS.items() if kind in steps}
-        decimal = any(map(is_decimal, [schema, *schema.get("anyOf", ())]))
+        decimal = is_decimal(schema)
         may_blank = decimal and "null" in kinds and not self.loading
+        # JSON has written NaN and infinity as null before a result gets here.
+        null = "null, NaN or infinity" if "number" in kinds and not self.loading else "null"
 
         def check(value: Any, faults: list[Fault]) -> Any:
             if type(value) not in by_type:
@@ -61,7 +85,8 @@ class Conformer:
                 else:
                     mended = mend(value, kinds) if self.loading or type(value) is float else value
                 if type(mended) not in by_type:
-                    faults.append(Fault(f"must be {describe(kinds)}, not {show(value)}"))
+                    shown = null if value is None else show(value)
+                    faults.append(Fault(f"must be {describe(kinds)}, not {shown}"))
                     return value
                 value = mended
             elif may_blank and value in NOT_FINITE:
@@ -108,45 +133,42 @@ class Conformer:
         return lambda value, faults: self._references[reference](value, faults)
 
     def _union(self, members: list[Any], kind: str) -> Check:
-        fitting = [member for member in members if kind in kinds_of(member, self.root)]
-        options = [(self._tags(member), self._narrowed(member, kind)) for member in fitting]
+        options = [
+            _Option(self._narrowed(member, kind), *self._traits(member))
+            for member in members
+            if kind in kinds_of(member, self.root)
+        ]
         if len(options) == 1:
-            return options[0][1]
-        tagged = kind == "object" and all(tags for tags, _ in options)
+            return options[0].check
+        tags = ", ".join(show(option.tags) for option in options)
 
         def check(value: Any, faults: list[Fault]) -> Any:
             attempts = []
-            for tags, option in options:
-                # Trying every member of a recursive union would take exponential time.
-                if tagged and any(value.get(key, tag) != tag for key, tag in tags.items()):
-                    continue
+            for option in _likeliest(options, value) if kind == "object" else options:
                 found: list[Fault] = []
-                mended = option(value, found)
+                mended = option.check(value, found)
                 if not found:
                     return mended
                 attempts.append(found)
-                if tagged:
-                    break
-            if attempts:
-                faults.extend(min(attempts, key=len))
-            else:
-                faults.append(Fault(f"must have one of {', '.join(show(tags) for tags, _ in options)}"))
+            attempts.sort(key=len)
+            faults.extend(attempts[0] if attempts else [Fault(f"must have one of {tags}")])
             return value
 
         return check
 
-    def _tags(self, schema: Any) -> Json:
-        """The required properties of `schema` that can have only one value."""
+    def _traits(self, schema: Any) -> tuple[Json, frozenset[str] | None]:
         if isinstance(schema, dict) and "$ref" in schema:
             schema = follow(self.root, schema["$ref"])
         if not isinstance(schema, dict):
-            return {}
-        return {
+            return {}, None
+        properties = schema.get("properties", {})
+        tags = {
             key: member["enum"][0] if "enum" in member else member["const"]
-            for key, member in schema.get("properties", {}).items()
+            for key, member in properties.items()
             if key in schema.get("required", ()) and isinstance(member, dict)
             if len(member.get("enum", ())) == 1 or "const" in member
         }
+        return tags, None if schema.get("additionalProperties") else frozenset(properties)
 
     def _array(self, schema: Json) -> Check:
         first = [self._compile(member) for member in schema.get("prefixItems", ())]
@@ -173,12 +195,9 @@ class Conformer:
         nones = [key for key, member in properties.items() if isinstance(member, NoneIfAbsent)]
         # Where null is no value of an optional property, it stands for leaving it out.
         blanks = {
-            key: kinds
+            key: spellings
             for key, member in properties.items()
-            if key not in required
-            for kinds in [kinds_of(member, self.root)]
-            if "null" not in kinds
-            or (self.loading and isinstance(member, dict) and "default" in member)
+            if key not in required and (spellings := self._blanks(member))
         }
         others = True if "patternProperties" in schema else schema.get("additionalProperties")
         check_other = self._compile(others) if others is not False else _unknown(properties)
@@ -189,7 +208,7 @@ class Conformer:
             result = dict.fromkeys(nones)
             known = len(faults)
             for key, item in value.items():
-                if key in blanks and (item is None or self._says_null(item, blanks[key])):
+                if item in blanks.get(key, ()):
                     continue
                 if key in checks:
                     result[key] = checks[key](item, faults)
@@ -206,13 +225,28 @@ class Conformer:
 
         return check
 
-    def _says_null(self, item: Any, kinds: frozenset[str]) -> bool:
-        return self.loading and "string" not in kinds and item in ("null", "None")
+    def _blanks(self, schema: Any) -> tuple[str | None, ...]:
+        kinds = kinds_of(schema, self.root)
+        if not self.loading:
+            return () if "null" in kinds else (None, *(NOT_FINITE if is_decimal(schema) else ()))
+        if "null" in kinds and not (isinstance(schema, dict) and "default" in schema):
+            return ()
+        return (None,) if "string" in kinds else (None, "null", "None")
+
+
+def data_of(value: Any) -> Any:
+    """A result as plain JSON data."""
+    try:
+        return as_json(value)
+    except (TypeError, ValueError) as error:
+        raise Misfit([Fault(f"has no JSON form: {error}")]) from None
+    except RecursionError:
+        raise Misfit([Fault("contains itself")]) from None
 
 
 def dumper(conform: Conformer) -> Callable[[Any], bytes]:
     def dump(value: Any) -> bytes:
-        data, faults = conform(as_json(value))
+        data, faults = conform(data_of(value))
         if faults:
             raise Misfit(faults)
         return encode(data)

@@ -7,7 +7,7 @@ from fractions import Fraction
 from typing import Any
 
 from ..wire.codec import Json, show
-from .formats import FORMATS
+from .formats import PATTERNS
 
 # Says what is wrong with a value, or None.
 Constraint = Callable[[Any], str | None]
@@ -53,7 +53,7 @@ def constraints(schema: Json, kind: str) -> list[Constraint]:
         for keyword, (kinds, _, _) in RULES.items()
         if keyword in schema and kind in kinds
         # Our own patterns are checked as formats, which have better words.
-        if not (keyword == "pattern" and schema[keyword] in FORMATS)
+        if not (keyword == "pattern" and schema[keyword] in PATTERNS)
     ]
 
 

@@ -71,15 +71,20 @@ def handler_input(
     needed = {name for name, p in named.items() if p.default is p.empty}
     # A decorator may add or take arguments, so only a bare function can be checked.
     bare = not hasattr(function, "__wrapped__")
+    raw = isinstance(declared, Mapping)
     if bare and shape.names is not None:
         if not takes_any and (extra := sorted(shape.names - named.keys())):
             raise TypeError(f"input= has the field {extra[0]!r}. Add a parameter of that name.")
         if lacking := sorted(needed - shape.names):
             raise TypeError(f"parameter {lacking[0]!r} is no field of input=. Add it there.")
-    if not isinstance(declared, Mapping):
-        for name, member in shape.schema["properties"].items():
-            if name in described:
-                member.setdefault("description", described[name])
+        generated_open = shape.schema.get("additionalProperties") and not raw
+        if generated_open and not takes_any:
+            raise TypeError("input= includes unknown keys. Add **kwargs, or pass unknown=.")
+    elif bare and not raw and _marshmallow(declared) is None and (len(needed) > 1 or not named):
+        raise TypeError(f"input= gives one object, {declared!r}. Take it as the one parameter.")
+    for key, member in () if raw else shape.schema["properties"].items():
+        if description := described.get(shape.renamed.get(key, key)):
+            member.setdefault("description", description)
     # An optional field that was left out is None, where the handler has no default for it.
     absent = dict.fromkeys(needed if bare else needed & (shape.names or set()))
 

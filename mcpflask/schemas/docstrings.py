@@ -3,12 +3,24 @@
 import inspect
 import re
 
-SECTION = re.compile(r"^\s*(\w[\w ]*:$|-{3,}$|:\w+.*:)", re.MULTILINE)
+_TITLES = "Args|Arguments|Parameters|Params|Attributes|Returns|Yields|Raises"
+_FIELDS = "param|parameter|arg|argument|key|keyword|type|returns?|rtype|yields?|raises?"
+_INDENTED = r"(\n+[ \t].*)*"
+# The sections that are written for Python's callers. Notes, warnings and examples are the model's.
+SECTION = re.compile(
+    rf"^({_TITLES}):[ \t]*${_INDENTED}"
+    rf"|^({_TITLES})\n-{{3,}}$(\n(?!.+\n-{{3,}}$).*)*"
+    rf"|^:({_FIELDS})\b.*:.*{_INDENTED}",
+    re.MULTILINE,
+)
 
 
 def read_docstring(docstring: str | None) -> tuple[str | None, dict[str, str]]:
     """The description, and that of each parameter or attribute."""
     text = inspect.cleandoc(docstring or "")
+    if re.match(rf"({_TITLES}):\n\S", text):
+        # A heading on the first line gives no margin, so its entries were dedented to it.
+        text = text.replace("\n", "\n    ")
     if not SECTION.search(text):
         return text or None, {}
     import docstring_parser
@@ -21,7 +33,10 @@ def read_docstring(docstring: str | None) -> tuple[str | None, dict[str, str]]:
         if parameter.description
         for name in parameter.arg_name.split(",")
     }
-    return (parsed.description or "").strip() or None, described
+    # What the parser could not read is better shown than lost.
+    if parsed.meta:
+        text = re.sub(r"\n{3,}", "\n\n", SECTION.sub("", text)).strip()
+    return text or None, described
 
 
 def read_class_docstring(cls: type) -> tuple[str | None, dict[str, str]]:

@@ -19,15 +19,20 @@ SIMPLE: list[tuple[Any, Json]] = [
     (fields.Boolean, {"type": "boolean"}),
     (fields.Decimal, formats.DECIMAL),
     (fields.Integer, {"type": "integer"}),
-    (fields.Number | fields.TimeDelta, {"type": "number"}),
+    (fields.Number, {"type": "number"}),
 ]
 LENGTHS = {"string": "Length", "array": "Items", "object": "Properties"}
+BOUNDS = {
+    "minimum": "At least",
+    "maximum": "At most",
+    "exclusiveMinimum": "More than",
+    "exclusiveMaximum": "Less than",
+}
 METADATA = ("title", "description", "examples", "deprecated", "x-mcp-header")
 
 
-def hooks(schema: Schema, tag: str) -> list[bool]:
-    """For each hook of one kind, whether it sees the whole collection."""
-    return [many for _, many, _ in schema._hooks.get(tag, ())]
+def has_hook(schema: Schema, tag: str) -> bool:
+    return bool(schema._hooks.get(tag))
 
 
 class FieldSchemas(Inliner):
@@ -37,7 +42,7 @@ class FieldSchemas(Inliner):
         self.unknown = unknown
 
     def of(self, schema: Schema, many: bool, unknown: str | None = None) -> Json:
-        if not self.loading and any(hooks(schema, "post_dump")):
+        if not self.loading and has_hook(schema, "post_dump"):
             # Such a hook usually adds an envelope, whose shape only its code knows.
             return {}
         key = (type(schema), tuple(schema.fields))
@@ -61,19 +66,17 @@ class FieldSchemas(Inliner):
         return record(properties, required, others)
 
     def _excused(self, schema: Schema, name: str) -> bool:
-        if not self.loading:
-            return bool(hooks(schema, "post_dump"))
-        return schema.partial is True or name in (schema.partial or ())
+        return self.loading and (schema.partial is True or name in (schema.partial or ()))
 
     def _field(self, field: Any, nullable: bool | None = None) -> Json:
         schema = dict(self._bare(field))
         # Validators do not run on dump, so a result's schema must not promise what they say.
         for validator in _flatten(field.validators) if self.loading else ():
-            schema.update(_limits(validator, field, schema))
+            schema = _merged(schema, _limits(validator, field, schema))
         if field.allow_none if nullable is None else nullable:
             schema = any_of([schema, NULL])
         notes = {key.replace("_", "-"): value for key, value in field.metadata.items()}
-        return {**schema, **{key: notes[key] for key in METADATA if key in notes}}
+        return _merged(schema, {key: notes[key] for key in METADATA if key in notes})
 
     def _bare(self, field: Any) -> Json:
         if isinstance(field, fields.Pluck):
@@ -92,6 +95,10 @@ class FieldSchemas(Inliner):
             return choices(_serialised(field, member) for member in field.enum)
         if isinstance(field, fields.DateTime | fields.Date | fields.Time):
             return self._moment(field)
+        if isinstance(field, fields.TimeDelta):
+            # marshmallow 3 reads whole units, unless it is told otherwise.
+            kind = "integer" if getattr(field, "serialization_type", None) is int else "number"
+            return {"type": kind, "description": f"In {field.precision}."}
         if getattr(field, "as_string", False) and not (self.loading or _is_decimal(field)):
             return {"type": "string"}
         return next((schema for kind, schema in SIMPLE if isinstance(field, kind)), {})
@@ -114,9 +121,18 @@ class FieldSchemas(Inliner):
         if isinstance(field, fields.Date):
             return formats.DATE
         if isinstance(field, fields.Time):
-            return formats.TIME
+            # marshmallow 3 drops the zone of a time that it loads.
+            return formats.LOCAL_TIME if self.loading else formats.TIME
         local = isinstance(field, fields.NaiveDateTime) and field.timezone is None
         return formats.LOCAL_DATE_TIME if local and self.loading else formats.DATE_TIME
+
+
+def _merged(schema: Json, more: Json) -> Json:
+    """A description may hold a rule that no keyword can, so a second one adds to it."""
+    merged = {**schema, **more}
+    if "description" in schema and "description" in more:
+        merged["description"] = f"{more['description']} {schema['description']}"
+    return merged
 
 
 def _is_decimal(field: Any) -> bool:
@@ -127,7 +143,7 @@ def _serialised(field: Any, value: Any) -> Any:
     """A default or a choice as clients write it. Authors give either that or the loaded form."""
     try:
         return field._serialize(value, None, None)
-    except (AttributeError, TypeError, ValueError):
+    except Exception:
         return value
 
 
@@ -143,6 +159,9 @@ def _limits(validator: Any, field: Any, schema: Json) -> Json:
     kind = schema.get("type")
     if isinstance(validator, validate.ContainsOnly):
         return {"items": choices(validator.choices)} if kind == "array" else {}
+    if isinstance(validator, validate.ContainsNoneOf):
+        barred = {"not": choices(validator.iterable)}
+        return {"items": {**schema["items"], **barred}} if kind == "array" else {}
     if isinstance(validator, validate.OneOf):
         return choices(_serialised(field, one) for one in validator.choices if one is not None)
     if isinstance(validator, validate.Equal):
@@ -150,7 +169,8 @@ def _limits(validator: Any, field: Any, schema: Json) -> Json:
     if isinstance(validator, validate.Range):
         return _range(validator, kind)
     if isinstance(validator, validate.Length) and kind in LENGTHS:
-        low, high = (validator.equal,) * 2 if validator.equal else (validator.min, validator.max)
+        exact = validator.equal
+        low, high = (validator.min, validator.max) if exact is None else (exact, exact)
         return present({f"min{LENGTHS[kind]}": low, f"max{LENGTHS[kind]}": high})
     if isinstance(validator, validate.Regexp) and kind == "string":
         return _pattern(validator.regex)
@@ -174,10 +194,10 @@ def _range(validator: validate.Range, kind: str | None) -> Json:
     if kind in ("integer", "number") and numbers:
         return {key: n if isinstance(n, int) else float(n) for key, n in bounds.items()}
     # No keyword bounds a date or a decimal string, but the model can still be told.
-    return {"description": ", ".join(f"{key} {bound}" for key, bound in bounds.items())}
+    return {"description": " ".join(f"{BOUNDS[key]} {bound}." for key, bound in bounds.items())}
 
 
-def _pattern(regex: re.Pattern[str]) -> Json:
+def _pattern(regex: re.Pattern[Any]) -> Json:
     """marshmallow matches at the start, and JSON Schema anywhere."""
     anchored = regex.pattern.startswith("^") and "|" not in regex.pattern
     pattern = regex.pattern if anchored else f"^(?:{regex.pattern})"

@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, datetime, time, timedelta, timezone
 from decimal import Decimal
+from functools import partial
 from uuid import UUID
 
 import msgspec
@@ -66,52 +67,66 @@ def _parse(text: str, kind: type) -> object:
         raise ValueError(str(error)) from None
 
 
-def _write_instant(text: str) -> str:
+def _write_zoned(kind: type, text: str) -> str:
     """A time without a zone is taken as UTC, which is what databases mostly hold."""
-    moment = _parse(text, datetime)
-    assert isinstance(moment, datetime)
+    moment = _parse(text, kind)
+    assert isinstance(moment, datetime | time)
     return str(msgspec.to_builtins(moment.replace(tzinfo=moment.tzinfo or timezone.utc)))
 
 
 def _decimal(text: str) -> str:
-    number = _parse(text, Decimal)
-    if not re.match(DECIMAL["pattern"], str(number)):
+    if re.fullmatch(DECIMAL["pattern"], text):
+        return text
+    # Such as "+5" or ".5".
+    return _held_to(DECIMAL["pattern"], str(_parse(text, Decimal)))
+
+
+def _held_to(pattern: str, text: str) -> str:
+    if not re.fullmatch(pattern, text):
         raise ValueError(text)
-    return str(number)
+    return text
 
 
 def _matching(pattern: str, expected: str) -> Format:
-    def check(text: str) -> str:
-        if not re.fullmatch(pattern, text):
-            raise ValueError(text)
-        return text
-
-    return Format(expected, check, check)
+    return Format(expected, partial(_held_to, pattern), partial(_held_to, pattern))
 
 
-_LOCAL = _parsed(datetime, 'a date and time such as "2026-03-01T09:30:00"')
-_TIME = _parsed(time, 'a time such as "09:30:00"')
+def _patterned(schema: Json, kind: type, expected: str) -> tuple[str, Format]:
+    """Reading is lenient, but what is written must match the published pattern."""
+    form, pattern = _parsed(kind, expected), schema["pattern"]
+    write = partial(_write_zoned, kind) if schema is ZONED_TIME else form.write
+    return pattern, replace(form, write=lambda text: _held_to(pattern, write(text)))
 
-# By a schema's `format`, or by one of the patterns above.
+
+_INSTANT = _parsed(datetime, 'a date and time such as "2026-03-01T09:30:00Z"')
+
+# By a schema's `format`.
 FORMATS = {
-    "date-time": Format('a date and time such as "2026-03-01T09:30:00Z"', _LOCAL.read, _write_instant),
+    "date-time": replace(_INSTANT, write=partial(_write_zoned, datetime)),
     "date": _parsed(date, 'a date such as "2026-03-01"'),
     "uuid": _parsed(UUID, "a UUID"),
     "email": _matching(r"[^@\s]+@[^@\s]+", "an email address"),
     "uri": _matching(r"[A-Za-z][A-Za-z0-9+.-]*:\S*", "a URI"),
-    LOCAL_DATE_TIME["pattern"]: _LOCAL,
-    TIME["pattern"]: _TIME,
-    LOCAL_TIME["pattern"]: _TIME,
-    ZONED_TIME["pattern"]: _TIME,
-    DURATION["pattern"]: _parsed(timedelta, 'a duration such as "P1DT2H30M"'),
-    DECIMAL["pattern"]: Format('a decimal number such as "12.50"', _decimal, _decimal),
-    BASE64["pattern"]: _parsed(bytes, "base64"),
 }
+# By a schema's `pattern`.
+PATTERNS = dict(
+    [
+        _patterned(LOCAL_DATE_TIME, datetime, 'a date and time such as "2026-03-01T09:30:00"'),
+        _patterned(TIME, time, 'a time such as "09:30:00"'),
+        _patterned(LOCAL_TIME, time, 'a time without a zone, such as "09:30:00"'),
+        _patterned(ZONED_TIME, time, 'a time such as "09:30:00Z"'),
+        _patterned(DURATION, timedelta, 'a duration such as "P1DT2H30M"'),
+        (DECIMAL["pattern"], Format('a decimal number such as "12.50"', _decimal, _decimal)),
+        (BASE64["pattern"], _parsed(bytes, "base64")),
+    ]
+)
 
 
 def format_of(schema: Json) -> Format | None:
-    return FORMATS.get(schema.get("pattern", "")) or FORMATS.get(schema.get("format", ""))
+    return PATTERNS.get(schema.get("pattern", "")) or FORMATS.get(schema.get("format", ""))
 
 
 def is_decimal(schema: object) -> bool:
-    return isinstance(schema, dict) and schema.get("pattern") == DECIMAL["pattern"]
+    """Whether `schema`, or a member of its union, is a decimal."""
+    members = [schema, *schema.get("anyOf", ())] if isinstance(schema, dict) else []
+    return any(isinstance(m, dict) and m.get("pattern") == DECIMAL["pattern"] for m in members)

@@ -49,10 +49,16 @@ def _field(name: str, member: Json) -> Json:
     return {key: member[key] for key in KEYWORDS[member["type"]] if key in member}
 
 
-def _check_flat(name: str, member: Json) -> None:
-    kind, items = member.get("type"), member.get("items", {})
-    offers_choices = "anyOf" in items or ("enum" in items and items.get("type") == "string")
-    if not isinstance(kind, str) or kind not in KEYWORDS or (kind == "array" and not offers_choices):
+def _offers_choices(items: Json) -> bool:
+    if "anyOf" in items:
+        return all(isinstance(option.get("const"), str) for option in items["anyOf"])
+    return "enum" in items and items.get("type") == "string"
+
+
+def _check_flat(name: str, member: Any) -> None:
+    kind = member.get("type") if isinstance(member, dict) else None
+    known = isinstance(kind, str) and kind in KEYWORDS
+    if not known or (kind == "array" and not _offers_choices(member.get("items", {}))):
         raise TypeError(
             f"Form field {name!r} is not flat. "
             "Use a string, a number, a boolean, a choice or a list of string choices."

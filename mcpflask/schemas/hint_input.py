@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -32,6 +33,9 @@ class Parameter:
 def parameters_of(function: Callable[..., Any], described: Mapping[str, str]) -> list[Parameter]:
     found = []
     for name, parameter in inspect.signature(function).parameters.items():
+        # What the author has bound is not the client's to replace.
+        if isinstance(function, partial) and name in function.keywords:
+            continue
         if parameter.kind in (parameter.VAR_POSITIONAL, parameter.POSITIONAL_ONLY):
             raise TypeError(
                 f"parameter {name!r} cannot be passed by name. "
@@ -54,7 +58,7 @@ def parameters_input(parameters: list[Parameter], unknown: Unknown | None) -> In
     required: list[str] = []
     others: Json | bool | None = schemas.others
     hints: dict[str | None, list[Any]] = {}
-    completers = {}
+    completers: dict[str, Callable[..., Any]] = {}
     for parameter in parameters:
         name = parameter.name
         try:
@@ -72,15 +76,16 @@ def parameters_input(parameters: list[Parameter], unknown: Unknown | None) -> In
             schema, bare, parameter.default, parameter.description
         )
         required += [name] * needed
-        completers.update({name: found for _, info in options for found in _completers(info)})
+        for _, info in options:
+            completers.update((name, found) for found in _completers(info))
 
     root = schemas.finish(record(properties, required, others))
     conform = Conformer(root, loading=True, prune=True)
     converts = any(hints.values())
 
     def load(arguments: Json) -> Json:
-        values: Json
-        values, faults = conform(arguments)
+        conformed, faults = conform(arguments)
+        values: Json = conformed
         if converts and not any(not fault.path for fault in faults):
             faulty = {fault.path[0] for fault in faults}
             for name, value in values.items():
@@ -95,10 +100,10 @@ def parameters_input(parameters: list[Parameter], unknown: Unknown | None) -> In
 
 
 def class_input(cls: Any, unknown: Unknown | None) -> Input:
-    info = mi.type_info(cls)
+    (_, info), *others = alternatives(cls)
     schemas = _schemas(unknown)
     root = schemas.finish(schemas.of(info))
-    if not isinstance(info, RECORDS) or root["type"] != "object":
+    if others or not isinstance(info, RECORDS) or root["type"] != "object":
         raise TypeError(f"{cls!r} has no named fields. Use a dataclass, Struct or TypedDict.")
     conform = Conformer(root, loading=True, prune=True)
 
@@ -128,8 +133,12 @@ def _convert(value: Any, hints: list[Any], faults: list[Fault], path: tuple[str,
     for hint in sorted(hints, key=lambda hint: _dropped(value, hint)) if hints[1:] else hints:
         try:
             return msgspec.convert(value, hint, str_keys=True)
-        except msgspec.ValidationError as error:
-            cause = error
+        # A set raises TypeError for a member that cannot be hashed.
+        except (msgspec.ValidationError, TypeError) as error:
+            cause = str(error)
+        # Older msgspec raises either for an integer that no float can hold.
+        except (OverflowError, SystemError):
+            cause = "Number out of range"
     faults.append(Fault(f"is not valid: {cause}", path))
     return value
 

@@ -2,10 +2,11 @@
 
 msgspec trusts an instance of the declared class, whatever its fields hold. So a result is
 converted to a twin of that class instead. That checks each field at C speed, reads dicts and ORM
-rows as well, and leaves undeclared attributes behind.
+rows as well, and leaves undeclared attributes behind. What a twin cannot take goes the slow way.
 """
 
 import sys
+from contextlib import suppress
 from typing import Annotated, Any
 
 import msgspec
@@ -14,9 +15,10 @@ import msgspec.inspect as mi
 from ..wire.codec import encode
 from .annotations import alternatives, normalise
 from .conform import Conformer, dumper
+from .gather import gather
 from .generated import any_of
 from .hint_schema import HintSchemas, limits_of
-from .interface import Fault, Misfit, Output
+from .interface import Output
 
 # JSON writes NaN and infinity as null, which a plain float's schema does not allow.
 FINITE = Annotated[float, msgspec.Meta(ge=-sys.float_info.max, le=sys.float_info.max)]
@@ -51,26 +53,28 @@ class Twins:
             return twin if twin is Any else (float if twin is FINITE else twin) | None
         if isinstance(info, mi.DataclassType | mi.TypedDictType | mi.StructType):
             plain = not getattr(info, "tag_field", None) and not getattr(info, "array_like", False)
-            if plain and info.cls not in self._open:
+            # A twin that requires nothing would take any object at all for an empty one.
+            demanding = any(field.required for field in info.fields)
+            if plain and demanding and info.cls not in self._open:
                 return self._record(info.cls, info.fields)
         self.exact = False
         return Any
 
     def _record(self, cls: Any, fields: tuple[mi.Field, ...]) -> Any:
         self._open.add(cls)
-        members = [(f.name, self.of(f.type), _default(f)) for f in fields]
+        members = [_member(index, f, self.of(f.type)) for index, f in enumerate(fields)]
         self._open.remove(cls)
         # The twin lives only until it is encoded, so the garbage collector need not track it.
         return msgspec.defstruct("Twin", members, kw_only=True, gc=False)
 
 
-def _default(field: mi.Field) -> Any:
-    if field.required:
-        return msgspec.field(name=field.encode_name)
-    if field.default_factory is not msgspec.NODEFAULT:
-        return msgspec.field(name=field.encode_name, default_factory=field.default_factory)
-    default = msgspec.UNSET if field.default is msgspec.NODEFAULT else field.default
-    return msgspec.field(name=field.encode_name, default_factory=lambda: default)
+def _member(index: int, field: mi.Field, twin: Any) -> tuple[str, Any, Any]:
+    # A TypedDict's key may be any string.
+    usable = field.name.isidentifier() and not field.name.startswith("__")
+    # A default is never checked against its type, so an absent field stays absent.
+    default = msgspec.NODEFAULT if field.required else msgspec.UNSET
+    name = field.name if usable else f"field_{index}_"
+    return name, twin, msgspec.field(name=field.encode_name, default=default)
 
 
 def hint_output(hint: Any) -> Output:
@@ -81,16 +85,13 @@ def hint_output(hint: Any) -> Output:
     twins = Twins()
     twin = twins.of(options[0][1]) if len(options) == 1 else Any
     exact = twins.exact and len(options) == 1
+    whole = mi.UnionType(tuple(info for _, info in options)) if options[1:] else options[0][1]
 
     def dump(value: Any) -> bytes:
-        try:
+        with suppress(Exception):
             converted = msgspec.convert(value, twin, from_attributes=True)
-        except msgspec.ValidationError as error:
-            # The slower pass knows more of what databases return, and has the better words.
-            try:
-                return redump(value)
-            except TypeError:
-                raise Misfit([Fault(f"is not as declared: {error}")]) from None
-        return encode(converted) if exact else redump(converted)
+            return encode(converted) if exact else redump(converted)
+        # This way knows more of what databases return, and has the better words.
+        return redump(gather(value, whole))
 
-    return Output(schema, dump, redump)
+    return Output(schema or None, dump, redump)

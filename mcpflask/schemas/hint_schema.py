@@ -95,7 +95,9 @@ class HintSchemas(Inliner):
         if isinstance(info, mi.CollectionType):
             return {"type": "array", "items": self.of(info.item_type)}
         if isinstance(info, mi.TupleType):
-            return fixed_array([self.of(member) for member in info.item_types], len(info.item_types))
+            return fixed_array(
+                [self.of(member) for member in info.item_types], len(info.item_types)
+            )
         if isinstance(info, mi.DictType):
             return self._map(info)
         if isinstance(info, RECORDS):
@@ -111,7 +113,8 @@ class HintSchemas(Inliner):
         keys = self.of(info.key_type)
         if keys.get("type") == "integer":
             members = [str(member) for member in keys.get("enum", ())]
-            keys = {"type": "string", **({"enum": members} if members else INTEGER_KEYS)}
+            digits = INTEGER_KEYS if self.loading else {"pattern": "^-?[0-9]+$"}
+            keys = {"type": "string", **({"enum": members} if members else digits)}
         if keys.get("type") == "string" and len(keys) > 1:
             schema["propertyNames"] = keys
         return schema

@@ -41,6 +41,8 @@ class Input:
     # The keys of the loaded dict, or None where the author's own code decides them.
     names: frozenset[str] | None = None
     completers: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
+    # The name in Python of each property that clients know by another.
+    renamed: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

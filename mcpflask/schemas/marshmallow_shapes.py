@@ -1,20 +1,22 @@
 """Arguments and results declared by the app's own marshmallow schemas."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
-from marshmallow import Schema, ValidationError
+from marshmallow import Schema, ValidationError, fields, missing
 
 from ..wire.codec import Json
 from .conform import Conformer, dumper
-from .field_schema import FieldSchemas, hooks
+from .field_schema import FieldSchemas, has_hook
 from .interface import MAX_FAULTS, Fault, Input, Misfit, Output, Unknown
 
 
 def marshmallow_input(schema: Schema, unknown: Unknown | None) -> Input:
     if schema.many:
-        raise TypeError("arguments are an object, not a list. Nest the many=True schema in a field.")
+        raise TypeError(
+            "arguments are an object, not a list. Nest the many=True schema in a field."
+        )
     schemas = FieldSchemas(loading=True, unknown=unknown)
     root = schemas.finish(schemas.of(schema, many=False))
     # Constraints are marshmallow's to check: after its hooks, and in the author's words.
@@ -36,7 +38,8 @@ def marshmallow_input(schema: Schema, unknown: Unknown | None) -> Input:
         for name, field in loaded
         if "complete" in field.metadata
     }
-    return Input(root, load, None if hooks(schema, "post_load") else names, completers)
+    renamed = {field.data_key or name: field.attribute or name for name, field in loaded}
+    return Input(root, load, None if has_hook(schema, "post_load") else names, completers, renamed)
 
 
 def _other_faults(schema: Schema, data: Any, known: list[Fault]) -> list[Fault]:
@@ -70,12 +73,31 @@ def marshmallow_output(schema: Schema) -> Output:
     schemas = FieldSchemas(loading=False)
     root = schemas.finish(schemas.of(schema, schema.many))
     redump = dumper(Conformer(root, loading=False))
+    # A hook may be there to unwrap anything at all.
+    guarded = not has_hook(schema, "pre_dump")
+    name = type(schema).__name__
 
     def dump(value: Any) -> bytes:
-        # marshmallow finds none of its fields on these, and would dump an empty object.
-        if isinstance(value, str | int | float | None) or (type(value) is list and not schema.many):
-            cause = f"is a {type(value).__name__}, which {type(schema).__name__} cannot dump"
-            raise Misfit([Fault(cause + (" without many=True" if type(value) is list else ""))])
+        if guarded and schema.many:
+            if isinstance(value, str | bytes | Mapping) or not isinstance(value, Iterable):
+                raise Misfit([Fault(f"is a {type(value).__name__}, but {name} has many=True")])
+            value = list(value)
+        if guarded and not schema.many and isinstance(value, list):
+            raise Misfit([Fault(f"is a list, which {name} cannot dump without many=True")])
+        for row in (value if schema.many else [value]) if guarded else ():
+            if not _has_fields(schema, row):
+                raise Misfit([Fault(f"is a {type(row).__name__}, which {name} cannot dump")])
         return redump(schema.dump(value))
 
     return Output(root or None, dump, redump)
+
+
+def _has_fields(schema: Schema, row: Any) -> bool:
+    """marshmallow dumps a value on which it finds none of its fields as an empty object."""
+    if isinstance(row, Mapping):
+        return True
+    return not isinstance(row, str | bytes | int | float | None) and any(
+        isinstance(field, fields.Method | fields.Function)
+        or field.get_value(row, name, accessor=schema.get_attribute) is not missing
+        for name, field in schema.dump_fields.items()
+    )

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from copy import deepcopy
+from heapq import nsmallest
 from itertools import islice
 from typing import Any
 
@@ -11,9 +12,10 @@ from referencing import Registry
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012, specification_with
 
-from ..wire.codec import Json, as_json, encode
-from .conform import Conformer
+from ..wire.codec import Json, encode
+from .conform import Conformer, data_of
 from .interface import MAX_FAULTS, Fault, Input, Misfit, Output, Unknown
+from .walk import declared_keys
 
 
 class Enforcer:
@@ -25,7 +27,9 @@ class Enforcer:
         try:
             dialect.check_schema(schema)
         except SchemaError as error:
-            raise ValueError(f"the schema is not valid at {error.json_path}: {error.message}") from None
+            raise ValueError(
+                f"the schema is not valid at {error.json_path}: {error.message}"
+            ) from None
         # An empty registry has no way to retrieve, so no reference is ever fetched.
         registry: Registry[Any] = Registry()
         specification = specification_with(schema.get("$schema", ""), default=DRAFT202012)
@@ -41,14 +45,14 @@ class Enforcer:
             message = error.message
             if len(message) > 200:
                 message = f"{message[:60]}...{message[-130:]}"
-            if error.validator == "additionalProperties":
-                message += f" (valid: {', '.join(error.schema.get('properties', ()))})"
+            if error.validator == "additionalProperties" and isinstance(error.schema, dict):
+                message += f" (valid: {', '.join(error.schema.get('properties', ())) or 'none'})"
             yield Fault(f"is not valid: {message}", tuple(error.absolute_path))
 
 
 def _check_references(resource: Any, resolver: Any) -> None:
-    reference = resource.contents.get("$ref") if isinstance(resource.contents, dict) else None
-    if reference is not None:
+    contents = resource.contents if isinstance(resource.contents, dict) else {}
+    for reference in filter(None, map(contents.get, ("$ref", "$dynamicRef"))):
         try:
             resolver.lookup(reference)
         except Unresolvable:
@@ -66,8 +70,10 @@ def raw_input(schema: Json, unknown: Unknown | None, accepted: frozenset[str] | 
         raise ValueError('arguments are an object. Give the schema "type": "object".')
     conform = Conformer(schema, loading=True, thorough=False)
     properties = schema.get("properties", {})
-    valid = [*properties, *sorted((accepted or frozenset()) - properties.keys())]
-    closed = accepted is not None or schema.get("additionalProperties") is False
+    declared = dict.fromkeys(declared_keys(schema, schema))
+    sealed = schema.get("additionalProperties") is False and "patternProperties" not in schema
+    valid = [*declared, *sorted(() if sealed else (accepted or frozenset()) - declared.keys())]
+    closed = accepted is not None or sealed
     closed = (closed or unknown is not None) and not (
         accepted is None and "patternProperties" in schema
     )
@@ -78,7 +84,7 @@ def raw_input(schema: Json, unknown: Unknown | None, accepted: frozenset[str] | 
         faults = enforcer.faults(data)
         if unknown != "exclude":
             text = f"is unknown (valid: {', '.join(valid) or 'none'})"
-            faults += [Fault(text, (key,)) for key in sorted(strays)]
+            faults += [Fault(text, (key,)) for key in nsmallest(MAX_FAULTS + 1, strays)]
         if faults:
             raise Misfit(faults)
         return {**deepcopy(defaults), **data}
@@ -88,7 +94,7 @@ def raw_input(schema: Json, unknown: Unknown | None, accepted: frozenset[str] | 
         for key, member in properties.items()
         if isinstance(member, dict) and "default" in member
     }
-    return Input(schema, load, frozenset(properties) if properties else None)
+    return Input(schema, load, frozenset(declared) or None)
 
 
 def raw_output(schema: Json) -> Output:
@@ -96,7 +102,7 @@ def raw_output(schema: Json) -> Output:
     conform = Conformer(schema, loading=False, thorough=False)
 
     def dump(value: Any) -> bytes:
-        data, _ = conform(as_json(value))
+        data, _ = conform(data_of(value))
         if faults := enforcer.faults(data):
             raise Misfit(faults)
         return encode(data)

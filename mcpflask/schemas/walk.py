@@ -45,6 +45,19 @@ def follow(root: Json, reference: str) -> Any:
     return target
 
 
+def declared_keys(schema: Any, root: Json, seen: tuple[str, ...] = ()) -> Iterator[str]:
+    """The properties of an object, including those that it takes from other schemas."""
+    if not isinstance(schema, dict):
+        return
+    yield from schema.get("properties", ())
+    if "$ref" in schema and schema["$ref"] not in seen:
+        yield from declared_keys(follow(root, schema["$ref"]), root, (*seen, schema["$ref"]))
+    parts = [part for keyword in ("allOf", "anyOf", "oneOf") for part in schema.get(keyword, ())]
+    parts += [schema.get("then"), schema.get("else"), *schema.get("dependentSchemas", {}).values()]
+    for part in parts:
+        yield from declared_keys(part, root, seen)
+
+
 def kinds_of(schema: Any, root: Json, seen: tuple[str, ...] = ()) -> frozenset[str]:
     """The kinds of JSON value that `schema` might admit."""
     if not isinstance(schema, dict):
