@@ -79,6 +79,9 @@ class FieldSchemas(Inliner):
         return _merged(schema, {key: notes[key] for key in METADATA if key in notes})
 
     def _bare(self, field: Any) -> Json:
+        if not self.loading and not field._serialize.__module__.startswith("marshmallow"):
+            # The author's own field may write anything, whichever field it extends.
+            return {}
         if isinstance(field, fields.Pluck):
             one = self._field(field.schema.fields[field.field_name])
             return {"type": "array", "items": one} if field.many else one

@@ -21,15 +21,15 @@ def gather(value: Any, info: mi.Type) -> Any:
 
 def _gather(value: Any, info: mi.Type) -> Any:
     info = _bare(info)
+    if isinstance(value, str | int | float | None):
+        return value
+    if isinstance(info, mi.UnionType):
+        return _gather(value, _member(value, info))
     if isinstance(value, bytes | bytearray | memoryview):
         if isinstance(info, mi.StrType):
             # Encoded, they would pass for a string: their base64.
             raise Misfit([Fault("has bytes where a string is declared. Decode them")])
         return value
-    if isinstance(value, str | int | float | None):
-        return value
-    if isinstance(info, mi.UnionType):
-        return _gather(value, _member(value, info))
     if isinstance(value, Decimal):
         return _number(value, info)
     if isinstance(info, mi.DictType) and isinstance(value, Mapping):
@@ -55,7 +55,9 @@ def _number(value: Decimal, info: mi.Type) -> Any:
     """SQL's SUM and AVG give a Decimal, whatever the column holds."""
     if isinstance(info, mi.IntType) and value.is_finite() and value == int(value):
         return int(value)
-    return float(value) if isinstance(info, mi.FloatType) else value
+    if isinstance(info, mi.FloatType):
+        return float(value) if value.is_finite() else None
+    return value
 
 
 def _member(value: Any, union: mi.UnionType) -> mi.Type:

@@ -97,7 +97,7 @@ def _has_fields(schema: Schema, row: Any) -> bool:
     if isinstance(row, Mapping):
         return True
     return not isinstance(row, str | bytes | int | float | None) and any(
-        isinstance(field, fields.Method | fields.Function)
+        isinstance(field, fields.Method | fields.Function | fields.Constant)
         or field.get_value(row, name, accessor=schema.get_attribute) is not missing
         for name, field in schema.dump_fields.items()
     )

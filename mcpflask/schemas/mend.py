@@ -9,6 +9,8 @@ from ..wire.codec import decode
 # Python's spellings, which models and people both use.
 WORDS = {"true": True, "false": False, "null": None, "none": None}
 INTEGER = re.compile(r"[+-]?[0-9]{1,100}")
+# From here on a float may have lost digits of the integer that was sent.
+EXACT_BELOW = 2**53
 
 NAMES = {
     "string": "a string",
@@ -26,7 +28,7 @@ def mend(value: Any, kinds: frozenset[str]) -> Any:
     if isinstance(value, str):
         value = _decoded(value.strip())
     if isinstance(value, float) and "number" not in kinds and value.is_integer():
-        return int(value)
+        return int(value) if abs(value) < EXACT_BELOW else value
     return value
 
 

@@ -132,6 +132,7 @@ def test_argument_arrives_as_its_declared_type(taking, hint, given, expected):
         (int, 7.9, "'x' must be an integer, not 7.9"),
         (int, "7.9", "'x' must be an integer, not \"7.9\""),
         (int, True, "'x' must be an integer, not true"),
+        (int, 9007199254740993.0, "'x' must be an integer"),
         (int, None, "'x' must be an integer, not null"),
         (bool, 1, "'x' must be true or false, not 1"),
         (float, "NaN", "'x' must be a number, not \"NaN\""),

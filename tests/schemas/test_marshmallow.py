@@ -30,6 +30,11 @@ class Node(Schema):
     children = fields.List(fields.Nested(lambda: Node()))
 
 
+class Words(fields.String):
+    def _serialize(self, value, *_, **__):
+        return value.split()
+
+
 def anything(**arguments): ...
 
 
@@ -225,6 +230,7 @@ def test_result_has_only_what_may_be_dumped(sent):
         (fields.Float(allow_none=True), nan, {"x": None}),
         (fields.Enum(Colour), Colour.RED, {"x": "RED"}),
         (fields.Email(), "legacy value", {"x": "legacy value"}),
+        (Words(), "a b", {"x": ["a", "b"]}),
         (fields.Function(lambda row: [row.x]), 1, {"x": [1]}),
         (
             fields.Nested(Node),
