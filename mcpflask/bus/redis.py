@@ -1,6 +1,7 @@
 """A bus for many hosts, through Redis or Valkey."""
 
 import time
+import weakref
 from collections.abc import Generator
 from contextlib import closing
 from typing import Any
@@ -24,6 +25,8 @@ class RedisBus:
             socket_connect_timeout=TIMEOUT_SECONDS,
             retry=Retry(NoBackoff(), 0),
         )
+        # An app has no moment at which to close its bus.
+        weakref.finalize(self, self._client.connection_pool.disconnect, inuse_connections=False)
         # Publishing ignores the database number, so the channel has to carry it.
         database = self._client.connection_pool.connection_kwargs.get("db", 0)
         self._channel = f"mcpflask:{FORMAT}:{database}:{channel}"

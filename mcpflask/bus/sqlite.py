@@ -29,6 +29,9 @@ CREATE TABLE IF NOT EXISTS marks_{FORMAT} (key TEXT PRIMARY KEY, at REAL NOT NUL
 CREATE INDEX IF NOT EXISTS marks_{FORMAT}_at ON marks_{FORMAT} (at);
 """
 
+# Listeners' connections between two polls, each with the process that opened it.
+_resting: dict[sqlite3.Connection, int] = {}
+
 
 class SQLiteBus:
     def __init__(self, path: Path, channel: str) -> None:
@@ -39,11 +42,13 @@ class SQLiteBus:
     @contextmanager
     def _connect(self) -> Iterator[sqlite3.Connection]:
         """A connection for one use: one kept open must not cross a fork."""
+        _close_inherited()
         self._path.parent.mkdir(parents=True, exist_ok=True)
         # Closing a file drops this process's locks on it, so no connection may be open by then.
         with self._creating, suppress(FileExistsError):
             os.close(os.open(self._path, os.O_CREAT | os.O_EXCL, 0o600))
-        with closing(sqlite3.connect(self._path, timeout=BUSY_SECONDS)) as connection:
+        connection = sqlite3.connect(self._path, timeout=BUSY_SECONDS, check_same_thread=False)
+        with closing(connection):
             _prepare(connection)
             yield connection
 
@@ -63,9 +68,15 @@ class SQLiteBus:
                 "SELECT coalesce(max(seq), 0) FROM sqlite_sequence WHERE name = ?",
                 [f"messages_{FORMAT}"],
             ).fetchone()
+            bodies: list[bytes] = []
             while True:
-                yield None
-                time.sleep(POLL_SECONDS)
+                _resting[connection] = os.getpid()
+                try:
+                    yield from bodies
+                    yield None
+                    time.sleep(POLL_SECONDS)
+                finally:
+                    _resting.pop(connection, None)
                 if self._path.stat().st_ino != inode:
                     raise BusDown("the file was replaced")
                 rows = connection.execute(
@@ -75,7 +86,7 @@ class SQLiteBus:
                 if rows and rows[0][0] != last + 1:
                     raise BusDown("messages were pruned before this process read them")
                 last = rows[-1][0] if rows else last
-                yield from (body for _, channel, body in rows if channel == self._channel)
+                bodies = [body for _, channel, body in rows if channel == self._channel]
 
     def mark(self, key: str) -> None:
         now = time.time()
@@ -94,6 +105,17 @@ class SQLiteBus:
             ).fetchone()
         age = time.time() - row[0] if row else MARK_SECONDS
         return age if age < MARK_SECONDS else None
+
+
+def _close_inherited() -> None:
+    """A child inherits SQLite's record of its parent's locks, but not the locks themselves.
+
+    Until the parent's connection is closed here, new ones would share that record, and go on using
+    a log that other processes have deleted.
+    """
+    for connection, pid in _resting.copy().items():
+        if pid != os.getpid() and _resting.pop(connection, None) is not None:
+            connection.close()
 
 
 def _prepare(connection: sqlite3.Connection) -> None:

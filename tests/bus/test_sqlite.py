@@ -1,3 +1,4 @@
+import os
 import sqlite3
 import subprocess
 import sys
@@ -82,6 +83,27 @@ def test_processes_may_open_a_new_file_together(folder):
         racer.communicate()
     counts = [run(folder / f"{name}.db", "SELECT count(*) FROM messages_v1") for name in range(10)]
     assert counts == [[(3,)]] * 10
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_child_forked_while_its_parent_listened_is_heard_after_that_listener_left(connect):
+    wait, go = os.pipe()
+    with closing(connect(URL).bus.listen()) as messages:
+        next(messages)
+        if (pid := os.fork()) == 0:
+            try:
+                os.close(go)
+                os.read(wait, 1)
+                connect(URL).bus.publish(b"child")
+            finally:
+                os._exit(0)
+    with closing(connect(URL).bus.listen()) as messages:
+        next(messages)
+        os.close(go)
+        os.close(wait)
+        os.waitpid(pid, 0)
+        assert next(messages) == b"child"
 
 
 def test_deleted_file_closes_listeners_and_the_bus_comes_back(hub, folder, listen):
