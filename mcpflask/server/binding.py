@@ -1,0 +1,92 @@
+"""One MCP on one app: what `init_app` keeps in `app.extensions`."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import msgspec
+from flask import Flask
+
+from ..bus.hub import Hub
+from ..process import PerProcess
+from ..wire.codec import Json, encode, present
+from ..wire.revisions import SERVER_INFO
+from .catalog import Catalog
+from .entries import Tool
+from .expose import Exposure
+from .rates import Counter
+from .settings import Settings, read_settings
+
+EXTENSION = "mcpflask"
+
+
+@dataclass(frozen=True)
+class About:
+    """What a server says of itself."""
+
+    name: str | None
+    version: str
+    title: str | None
+    instructions: str | None
+    icons: list[Json] | None
+    extensions: Json | None
+
+
+class Server:
+    def __init__(
+        self, app: Flask, catalog: Catalog, about: About, blueprint: str, config_prefix: str
+    ) -> None:
+        self.app = app
+        self.catalog = catalog
+        self.about = about
+        self.blueprint = blueprint
+        self.endpoint = f"{blueprint}.endpoint"
+        self._config_prefix = config_prefix
+        # How the app was imported must not matter: `app`, `package.app` and a script are one.
+        app_name = app.name.rpartition(".")[2]
+        self.name = about.name or app_name
+        self.namespace = f"{app_name}:{self.name}:{blueprint}"
+        self.info = present(
+            {
+                "name": self.name,
+                "version": about.version,
+                "title": about.title,
+                "icons": about.icons,
+            }
+        )
+        self.result_meta = msgspec.Raw(encode({SERVER_INFO: self.info}))
+        self.hub = PerProcess(
+            lambda: Hub(self.settings.bus_url, self.namespace, app.instance_path, app.logger)
+        )
+        self.counter = PerProcess(lambda: Counter(self.settings.rate_limit_storage, self.namespace))
+        self._tools: tuple[object, dict[str, Tool]] = (None, {})
+        # A mistake shows now, but the app may go on configuring until its first call.
+        read_settings(app.config, config_prefix)
+
+    @cached_property
+    def settings(self) -> Settings:
+        return read_settings(self.app.config, self._config_prefix)
+
+    @property
+    def path(self) -> str:
+        return min(rule.rule for rule in self.app.url_map.iter_rules(self.endpoint))
+
+    @property
+    def tools(self) -> Mapping[str, Tool]:
+        """The catalog's tools, with each exposed view as this app routes it."""
+        declared = self.catalog.tools
+        if self._tools[0] is not declared:
+            tools = {}
+            for name, tool in declared.items():
+                try:
+                    tools[name] = tool.resolve(self.app) if isinstance(tool, Exposure) else tool
+                except (LookupError, TypeError, ValueError) as error:
+                    self.app.logger.error("MCP tool %r is left out: %s", name, error)
+            self._tools = (declared, tools)
+        return self._tools[1]
+
+
+def servers_of(app: Flask) -> dict[str, Server]:
+    """By the name of each one's blueprint."""
+    servers: dict[str, Server] = app.extensions.get(EXTENSION, {})
+    return servers

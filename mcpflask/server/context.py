@@ -1,0 +1,123 @@
+"""A request context of its own, for a call that the WSGI server did not hand to the app."""
+
+import contextvars
+import io
+import sys
+from collections.abc import Callable
+from contextlib import closing
+from typing import Any
+
+from flask import request_started
+from werkzeug.test import EnvironBuilder
+
+from ..wire.errors import ProtocolError
+from .binding import Server
+from .call import CALL, RELEASE, Call, Cancelled, Work
+from .failures import turned_away
+from .identity import authenticate
+from .responses import refusal_of
+
+
+def local_url(server: Server) -> str:
+    """The app's root, under a host that it trusts."""
+    config = server.app.config
+    trusted = (host.lstrip(".") for host in config["TRUSTED_HOSTS"] or ())
+    host = config["SERVER_NAME"] or next(trusted, "localhost")
+    return f"{config['PREFERRED_URL_SCHEME']}://{host}{config['APPLICATION_ROOT']}"
+
+
+def local_environ(server: Server, token: str | None) -> dict[str, Any]:
+    """A POST to the endpoint, so that the app's hooks see what they would see over HTTP."""
+    return EnvironBuilder(
+        server.path,
+        local_url(server),
+        method="POST",
+        content_type="application/json",
+        headers=[("Authorization", f"Bearer {token}")] if token else None,
+        errors_stream=sys.stderr,
+        multithread=True,
+        environ_base={"REMOTE_ADDR": "127.0.0.1"},
+    ).get_environ()
+
+
+def in_request(call: Call, serve: Callable[[Call], Work]) -> Work:
+    """Run `serve` as a view, with no outer app context: under one, requests would share `g`."""
+    run = contextvars.Context().run
+    work = _as_view(call, serve)
+    try:
+        while True:
+            try:
+                event = run(next, work)
+            except StopIteration as stop:
+                result: dict[str, Any] = stop.value
+                return result
+            yield event
+    finally:
+        run(work.close)
+
+
+def _as_view(call: Call, serve: Callable[[Call], Work]) -> Work:
+    environ = {
+        **call.peer.environ,
+        CALL: call,
+        "wsgi.input": io.BytesIO(call.body),
+        "CONTENT_LENGTH": str(len(call.body)),
+        "HTTP_TRANSFER_ENCODING": "",
+    }
+    context = call.server.app.request_context(environ)
+    context.push()
+    held, answered = True, False
+    try:
+        _before(call)
+        with closing(serve(call)) as work:
+            while True:
+                try:
+                    event = next(work)
+                except StopIteration as stop:
+                    result: dict[str, Any] = stop.value
+                    break
+                if not answered:
+                    answered = True
+                    _after(call, 200)
+                if event is RELEASE and held:
+                    held = False
+                    context.pop(call.failure)
+                yield event
+        if not answered:
+            answered = True
+            _after(call, 200)
+        return result
+    except BaseException as error:
+        call.failure = call.failure or (Cancelled() if isinstance(error, GeneratorExit) else error)
+        if not answered and isinstance(error, ProtocolError):
+            _after(call, getattr(error, "status", 400))
+        raise
+    finally:
+        if held:
+            context.pop(call.failure)
+
+
+def _before(call: Call) -> None:
+    app = call.server.app
+    try:
+        request_started.send(app, _async_wrapper=app.ensure_sync)
+        answer = app.preprocess_request()
+        if answer is not None:
+            raise refusal_of(app.make_response(answer))
+        authenticate(call)
+    except Exception as error:
+        call.failure = error
+        raise turned_away(call, error) from None
+
+
+def _after(call: Call, status: int) -> None:
+    """Apps commit and log in `after_request`, so those hooks run too, on a stand-in response."""
+    app = call.server.app
+    try:
+        response = app.finalize_request(
+            app.response_class(status=status, mimetype="application/json")
+        )
+        if response.status_code != status and response.status_code >= 300:
+            raise refusal_of(response)
+    except Exception as error:
+        raise turned_away(call, error) from None

@@ -1,0 +1,136 @@
+"""From one request to its result. Transports only frame what comes out of here."""
+
+from collections.abc import Callable, Generator
+from typing import Any, Literal
+
+import msgspec
+
+from ..wire.codec import Json, present, show
+from ..wire.errors import INVALID_PARAMS, METHOD_NOT_FOUND, ProtocolError, unsupported_version
+from ..wire.messages import Reply, failure, read_params, success
+from ..wire.revisions import (
+    CAPABILITIES,
+    CLIENT_INFO,
+    LIST_FIELD,
+    LOG_LEVEL,
+    LOG_LEVELS,
+    MODERN,
+    NAME_FIELD,
+    SERVER_INFO,
+    VERSION,
+)
+from .call import Call, Cancelled, Event, Work
+from .completion import complete
+from .failures import protocol_error
+from .lists import list_page
+from .methods import call_method
+from .prompts import get_prompt
+from .rates import count
+from .resources import read_resource
+from .subscriptions import listen
+from .tools import call_tool
+
+# Events, and then the reply. A cancelled request has none.
+Exchange = Generator[Event, None, Reply | None]
+
+
+class Envelope(msgspec.Struct):
+    """What a modern request's `_meta` says."""
+
+    capabilities: Json = msgspec.field(name=CAPABILITIES)
+    client: Json | None = msgspec.field(name=CLIENT_INFO, default=None)
+    log_level: Literal[LOG_LEVELS] | None = msgspec.field(name=LOG_LEVEL, default=None)  # type: ignore[valid-type]
+
+
+def capabilities(call: Call, changes: bool) -> Json:
+    changing = {"listChanged": True} if changes else {}
+    return present(
+        {
+            "tools": changing,
+            "prompts": changing,
+            "resources": {**changing, "subscribe": True} if changes else {},
+            "completions": {},
+            "logging": {},
+            "extensions": call.server.about.extensions,
+        }
+    )
+
+
+def discover(call: Call) -> Json:
+    settings = call.server.settings
+    return present(
+        {
+            "supportedVersions": settings.protocol_versions,
+            "capabilities": capabilities(call, settings.subscriptions),
+            "instructions": call.server.about.instructions,
+            "ttlMs": round(settings.list_ttl * 1000),
+            "cacheScope": "private" if call.identity else "public",
+        }
+    )
+
+
+METHODS: dict[str, Callable[[Call], Json | Work]] = {
+    "server/discover": discover,
+    "tools/call": call_tool,
+    "resources/read": read_resource,
+    "prompts/get": get_prompt,
+    "completion/complete": complete,
+    "subscriptions/listen": listen,
+    **dict.fromkeys(LIST_FIELD, list_page),
+}
+
+
+def dispatch(call: Call) -> Work:
+    """Serve a call whose version and capabilities are known, in whichever era it came."""
+    method = call.method or ""
+    serve = METHODS.get(method)
+    if serve is None and method in call.server.catalog.methods:
+        serve = call_method
+    if serve is None:
+        raise ProtocolError(METHOD_NOT_FOUND, f"Method {show(method)} is not found.")
+    if field := NAME_FIELD.get(method):
+        call.name = call.params.get(field)
+        if type(call.name) is not str:
+            raise ProtocolError(INVALID_PARAMS, f"Invalid params: {field!r} must be a string.")
+    elif call.server.settings.rate_limit and serve is not discover:
+        # A named handler counts its own call, once it knows whether that is only a retry.
+        count(call)
+    result = serve(call)
+    return result if isinstance(result, dict) else (yield from result)
+
+
+def serve_modern(call: Call) -> Work:
+    meta: Any = call.params.get("_meta")
+    version = meta.get(VERSION) if type(meta) is dict else None
+    if type(version) is not str:
+        raise ProtocolError(
+            INVALID_PARAMS, f"Invalid params: '_meta' needs {VERSION!r} and {CAPABILITIES!r}."
+        )
+    supported = call.server.settings.protocol_versions
+    if version != MODERN or version not in supported:
+        raise unsupported_version(version, supported)
+    envelope = read_params(meta, Envelope)
+    call.meta = meta
+    call.protocol_version = version
+    call.capabilities = envelope.capabilities
+    call.client = envelope.client
+    call.log_level = envelope.log_level
+
+    result = yield from dispatch(call)
+    server = call.server
+    result.setdefault("resultType", "complete")
+    own = result.get("_meta")
+    result["_meta"] = {**own, SERVER_INFO: server.info} if own else server.result_meta
+    return result
+
+
+def exchange(call: Call, work: Work) -> Exchange:
+    """`work`, with whatever ends it put as the reply."""
+    try:
+        return success(call.id, (yield from work))
+    except (Cancelled, GeneratorExit):
+        call.failure = call.failure or Cancelled()
+        return None
+    except Exception as error:
+        call.failure = call.failure or error
+        return failure(call.id, protocol_error(call, error))

@@ -1,0 +1,145 @@
+"""What the client is told when something raises, and what only the log is."""
+
+import logging
+import sys
+import traceback
+from collections.abc import Callable
+from textwrap import indent
+from typing import Any
+
+from flask import got_request_exception
+from werkzeug.exceptions import HTTPException
+
+from ..schemas.interface import Misfit
+from ..wire.codec import Json, as_json, encode
+from ..wire.content import Result
+from ..wire.errors import (
+    INTERNAL_ERROR,
+    INVALID_PARAMS,
+    ProtocolError,
+    Refusal,
+    ToolError,
+    code_for,
+)
+from ..wire.messages import sendable
+from .call import Call
+from .entries import Entry, Handler, Resource, Tool
+from .responses import StatusError, as_response, error_of, refusal_of
+
+
+class BadArguments(ToolError):
+    """The client's arguments do not fit the handler's."""
+
+
+def report(call: Call, error: BaseException) -> None:
+    """Tell the app of an exception as Flask would have."""
+    app = call.server.app
+    got_request_exception.send(app, _async_wrapper=app.ensure_sync, exception=error)
+    if app.logger.isEnabledFor(logging.ERROR):
+        message = "Exception in MCP request %.100r for %.200r"
+        info = (type(error), error, error.__traceback__)
+        record = app.logger.makeRecord(
+            app.logger.name, logging.ERROR, __file__, 0, message, (call.method, call.name), info
+        )
+        # An exception may quote the client. Indented, no line of it can pass for a log entry.
+        record.exc_text = indent("".join(traceback.format_exception(error)).rstrip(), "  ")
+        app.logger.handle(record)
+
+
+def _masked(call: Call, error: BaseException) -> str:
+    report(call, error)
+    if call.server.app.debug:
+        return f"Internal error: {type(error).__name__}: {error}"
+    return "Internal error. The server's log has the cause."
+
+
+def _told(call: Call, error: BaseException) -> ToolError:
+    """The exceptions that were meant for the client keep their message."""
+    if isinstance(error, ToolError):
+        return error
+    if isinstance(error, HTTPException) and (error.code or 0) < 500:
+        return error_of(error)
+    marshmallow = sys.modules.get("marshmallow")
+    if marshmallow and isinstance(error, marshmallow.ValidationError):
+        from ..schemas.marshmallow_shapes import faults_of
+
+        faults = list(faults_of(error.normalized_messages()))
+        return BadArguments(f"Invalid input: {Misfit(faults)}.")
+    return ToolError(_masked(call, error))
+
+
+def not_found(uri: str | None, cause: str = "") -> ProtocolError:
+    message = f"Resource {str(uri)[:200]!r} is not found. {cause}"
+    return ProtocolError(INVALID_PARAMS, message.strip(), {"uri": uri})
+
+
+def protocol_error(call: Call, error: BaseException) -> ProtocolError:
+    if isinstance(error, ProtocolError):
+        try:
+            as_json(error.data)
+        except (TypeError, ValueError) as unsendable:
+            return ProtocolError(INTERNAL_ERROR, _masked(call, unsendable))
+        return error
+    told = _told(call, error)
+    status = told.status if isinstance(told, StatusError) else None
+    bad_arguments = isinstance(told, BadArguments)
+    if isinstance(call.entry, Resource) and (bad_arguments or status in (404, 410)):
+        return not_found(call.name, told.message)
+    if bad_arguments or status in (400, 422):
+        return ProtocolError(INVALID_PARAMS, told.message)
+    return ProtocolError(code_for(status or 500), told.message)
+
+
+def turned_away(call: Call, error: Exception) -> ProtocolError:
+    """The refusal for an exception from the app's hooks or from authentication."""
+    app = call.server.app
+    if isinstance(error, ProtocolError):
+        return error
+    if isinstance(error, HTTPException):
+        return refusal_of(error)
+    # Auth extensions raise classes of their own, and register the status for each with the app.
+    handlers = app.error_handler_spec[None][None]
+    for kind in type(error).__mro__:
+        if kind is not Exception and kind in handlers:
+            return refusal_of(app.make_response(app.ensure_sync(handlers[kind])(error)))
+    return Refusal(500, _masked(call, error))
+
+
+def recover(
+    call: Call, entry: Entry, error: BaseException, finish: Callable[[Call, Any], Json]
+) -> Json:
+    """A tool's error result. For anything else the failure is raised as a ProtocolError."""
+    if handler := _error_handler(call, entry, error):
+        try:
+            value = call.server.app.ensure_sync(handler)(error)
+            if isinstance(value, Result):
+                return finish(call, value)
+            error = _returned(value) or error
+        except Exception as raised:
+            error = raised
+    if isinstance(error, ProtocolError) or not isinstance(entry, Tool):
+        raise protocol_error(call, error)
+    text = sendable(_told(call, error).message)
+    return {"content": [{"type": "text", "text": text}], "isError": True}
+
+
+def _returned(value: Any) -> Exception | None:
+    """What an error handler returns is still an error, with that for its message."""
+    if value is None or isinstance(value, Exception):
+        return value
+    if response := as_response(value, tuples=True):
+        return error_of(response)
+    return ToolError(value if isinstance(value, str) else encode(value).decode())
+
+
+def _error_handler(call: Call, entry: Entry, error: BaseException) -> Handler | None:
+    kinds: list[Any] = [getattr(error, "code", None)] if isinstance(error, HTTPException) else []
+    kinds += type(error).__mro__
+    # Our own errors are answers already, so a handler for Exception is not meant for them.
+    if isinstance(error, ToolError | ProtocolError):
+        kinds = kinds[: kinds.index(Exception)]
+    for hooks in (entry.terms.hooks, call.server.catalog.hooks):
+        for kind in kinds:
+            if kind in hooks.errors:
+                return hooks.errors[kind]
+    return None

@@ -1,0 +1,108 @@
+"""Running one handler: its conditions, hooks, arguments and stream, and how it ended."""
+
+from collections.abc import Callable, Generator
+from types import CoroutineType, GeneratorType
+from typing import Any
+
+from ..schemas.interface import Misfit
+from ..schemas.mend import mend
+from ..wire.codec import Json, show
+from ..wire.errors import INVALID_PARAMS, ProtocolError
+from ..wire.revisions import NAME_FIELD
+from .asking import InputRequired, check_capability, input_required, resume
+from .call import Call, Cancelled, Work
+from .entries import Entry
+from .failures import BadArguments, recover
+from .rates import count
+from .streaming import relay
+
+Hook = Generator[None, Any, Any]
+
+
+def read_arguments(call: Call) -> Json:
+    sent = call.params.get("arguments")
+    if type(sent) is not dict and sent is not None:
+        # Hosts pass on the string in which a model wrote its arguments.
+        sent = None if sent in ("", []) else mend(sent, frozenset({"object"}))
+        if not isinstance(sent, dict | None):
+            raise ProtocolError(
+                INVALID_PARAMS, f"Invalid params: 'arguments' must be an object, not {show(sent)}."
+            )
+    return sent or {}
+
+
+def invoke(call: Call, entry: Entry, finish: Callable[[Call, Any], Json]) -> Work:
+    """`finish` makes the method's result of the handler's value."""
+    call.entry = entry
+    terms = entry.terms
+    if call.method in NAME_FIELD:
+        if "requestState" in call.params or "inputResponses" in call.params:
+            resume(call)
+        if terms.limits or call.server.settings.rate_limit:
+            count(call, terms.limits, f"{entry.kind} {entry.name}")
+    for question in terms.requires:
+        check_capability(call, question)
+
+    hooks: list[Hook] = []
+    value = None
+    error: BaseException | None = None
+    try:
+        for around in call.server.catalog.hooks.around + terms.hooks.around:
+            hooks.append(_enter(around))
+        value = _run(call, entry)
+        if isinstance(value, GeneratorType):
+            value = yield from relay(call, value)
+        if call.peer.gone:
+            raise Cancelled
+        result = finish(call, value)
+    except GeneratorExit:
+        error = Cancelled()
+    # `sys.exit` in a handler would take the worker's other calls with it.
+    except (Exception, SystemExit, InputRequired, Cancelled) as raised:
+        error = raised
+    for hook in reversed(hooks):
+        error = _leave(hook, value, error)
+    if error is None:
+        return result
+
+    call.failure = error
+    if isinstance(error, InputRequired):
+        return input_required(call, error)
+    if isinstance(error, Cancelled):
+        raise error
+    return recover(call, entry, error, finish)
+
+
+def _run(call: Call, entry: Entry) -> Any:
+    try:
+        loaded = entry.input.load(call.arguments)
+    except Misfit as misfit:
+        raise BadArguments(f"Invalid arguments for {entry.name}: {misfit}.") from None
+    value = entry.function(**loaded) if isinstance(loaded, dict) else entry.function(loaded)
+    # Told from the value, because a decorator hides that a function is async.
+    if isinstance(value, CoroutineType):
+        return call.server.app.ensure_sync(_awaited)(value)
+    return value
+
+
+async def _awaited(coroutine: Any) -> Any:
+    return await coroutine
+
+
+def _enter(around: Callable[[], Hook]) -> Hook:
+    hook = around()
+    for _ in hook:
+        return hook
+    raise RuntimeError(f"The around_call hook {around.__name__} returned before its yield.")
+
+
+def _leave(hook: Hook, value: Any, error: BaseException | None) -> Any:
+    """A hook may fail a call that went well, but cannot hide that one failed."""
+    try:
+        hook.send(value) if error is None else hook.throw(error)
+        hook.close()
+    except StopIteration:
+        return error
+    except (Exception, SystemExit, InputRequired, Cancelled) as raised:
+        return raised
+    return RuntimeError("An around_call hook yielded twice. Yield once.")

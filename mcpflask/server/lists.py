@@ -1,0 +1,70 @@
+"""The four list methods. A cursor is an offset, so any worker can go on from it."""
+
+import re
+from base64 import urlsafe_b64decode, urlsafe_b64encode
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
+from itertools import chain, islice
+from typing import Any
+
+from ..wire.codec import Json, show
+from ..wire.content import Link, fields_of
+from ..wire.errors import INVALID_PARAMS, ProtocolError
+from ..wire.revisions import LIST_FIELD
+from .call import Call
+from .entries import Entry, Resource
+from .guards import has_scopes, visible
+
+
+def write_cursor(method: str, offset: int) -> str:
+    return urlsafe_b64encode(f"v1:{method}:{offset}".encode()).decode().rstrip("=")
+
+
+def read_cursor(method: str, cursor: Any) -> int:
+    if cursor in (None, ""):
+        return 0
+    with suppress(TypeError, ValueError):
+        found = re.search(rb":([0-9]{1,9})$", urlsafe_b64decode(cursor[:100] + "=="))
+        if found and cursor == write_cursor(method, int(found[1])):
+            return int(found[1])
+    raise ProtocolError(
+        INVALID_PARAMS, f"Invalid cursor {show(cursor)}. Send the last nextCursor, or none."
+    )
+
+
+def list_page(call: Call) -> Json:
+    server, method = call.server, call.method or ""
+    catalog, size = server.catalog, server.settings.page_size
+    start = read_cursor(method, call.params.get("cursor"))
+    entries: Collection[Entry] = {
+        "tools/list": server.tools,
+        "prompts/list": catalog.prompts,
+        "resources/list": catalog.resources,
+        "resources/templates/list": catalog.templates,
+    }[method].values()
+    guarded = any(entry.terms.when for entry in entries)
+    listed: Iterable[Any] = [e.listed for e in (visible(call, entries) if guarded else entries)]
+    families = [t for t in catalog.templates.values() if t.items and method == "resources/list"]
+    if families:
+        listed = chain(listed, _members(call, families))
+    page = list(islice(listed, start, start + size + 1))
+    result = {
+        LIST_FIELD[method]: page[:size],
+        "ttlMs": round(server.settings.list_ttl * 1000),
+        "cacheScope": "private" if guarded or families or call.identity else "public",
+    }
+    if len(page) > size:
+        result["nextCursor"] = write_cursor(method, start + size)
+    return result
+
+
+def _members(call: Call, families: list[Resource]) -> Iterator[Json]:
+    for family in visible(call, families):
+        # Who may not read the members may not learn their names.
+        if family.items is None or not has_scopes(call, family):
+            continue
+        shared = {key: value for key, value in family.listing.items() if key == "mimeType"}
+        for link in call.server.app.ensure_sync(family.items)():
+            if not isinstance(link, Link):
+                raise TypeError(f"items= of {family.name!r} must give Links, not a {type(link)}.")
+            yield {**shared, **{k: v for k, v in fields_of(link).items() if k != "type"}}

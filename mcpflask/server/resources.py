@@ -1,0 +1,134 @@
+"""Resources: what is listed for one, finding it by URI, and reading it."""
+
+import os
+from collections.abc import Iterable
+from typing import Any
+
+import msgspec
+
+from ..schemas.declared import handler_input
+from ..schemas.docstrings import read_docstring
+from ..schemas.walk import kinds_of
+from ..wire.codec import Json, encode, present
+from ..wire.content import Block, fields_of, resource_contents
+from .call import Call, Work
+from .entries import Handler, Resource, Terms
+from .failures import not_found
+from .guards import admit
+from .invoke import invoke
+from .responses import StatusError, as_response, body_of
+from .settings import seconds
+from .templates import MAX_URI_LENGTH, Template, climbs, normal, restored
+
+
+def make_resource(
+    function: Handler,
+    listing: Json,
+    terms: Terms,
+    uri: str,
+    ttl: Any,
+    cache_scope: str,
+    items: Handler | None,
+) -> Resource:
+    template = Template(uri)
+    description, described = read_docstring(function.__doc__)
+    shape = handler_input(function, None, None, described)
+    takes_any = shape.schema.get("additionalProperties") is not False
+    for name in template.variables:
+        if name not in shape.schema["properties"] and not takes_any:
+            raise TypeError(f"{uri!r} has the variable {name!r}. Add a parameter of that name.")
+    for name in shape.schema.get("required", ()):
+        if name not in template.variables or name in template.query:
+            raise TypeError(f"parameter {name!r} is not always in {uri!r}. Give it a default.")
+    if cache_scope not in ("private", "public"):
+        raise ValueError(f"cache_scope is 'private' or 'public', not {cache_scope!r}.")
+    if items is not None and not (callable(items) and template.variables):
+        raise TypeError("items= takes a function, and is for a URI with variables.")
+    listing = {
+        "uriTemplate" if template.variables else "uri": uri,
+        **listing,
+        "description": listing.get("description", description),
+    }
+    # A shared cache would hand a guarded resource to anyone.
+    scope = "private" if terms.when or terms.scopes else cache_scope
+    return Resource(function, shape, present(listing), terms, template, seconds(ttl), scope, items)
+
+
+def find_resource(call: Call, uri: str) -> tuple[Resource, Json] | None:
+    """The resource that this caller has at `uri`, with its arguments."""
+    if len(uri) > MAX_URI_LENGTH:
+        raise not_found(uri[:MAX_URI_LENGTH], f"A URI may have {MAX_URI_LENGTH} characters.")
+    catalog, key = call.server.catalog, normal(uri)
+    if resource := catalog.resources.get(key):
+        return (resource, {}) if admit(call, resource) else None
+    matches = [
+        (resource, values)
+        for resource in catalog.templates.values()
+        if (values := resource.template.match(key)) is not None
+    ]
+    if not matches:
+        return None
+    # A hidden match does not fall through to a wider template, which might serve the same thing.
+    resource, values = max(matches, key=lambda match: match[0].template.rank)
+    texts = {name: _texts(resource, name, several) for name, several in values.items()}
+    if any(climbs(text) for several, _ in texts.values() for text in several):
+        return None
+    arguments = {
+        name: several if listed or several[1:] else several[0]
+        for name, (several, listed) in texts.items()
+        if several
+    }
+    return (resource, arguments) if admit(call, resource) else None
+
+
+def _texts(resource: Resource, name: str, values: list[str]) -> tuple[list[str], bool]:
+    """A variable's decoded values, and whether its parameter is a list, which commas divide."""
+    schema = resource.input.schema
+    kinds = kinds_of(schema["properties"].get(name), schema)
+    listed = "array" in kinds and "string" not in kinds
+    parts = ",".join(values).split(",") if listed else values
+    return [restored(part) for part in parts if part or "string" in kinds], listed
+
+
+def read_resource(call: Call) -> Work:
+    found = find_resource(call, call.name or "")
+    if found is None:
+        raise not_found(call.name)
+    resource, call.arguments = found
+    return invoke(call, resource, _result)
+
+
+def _result(call: Call, value: Any) -> Json:
+    resource = call.entry
+    assert isinstance(resource, Resource)
+    contents = list(_contents(call.name or "", value, resource.listing.get("mimeType")))
+    # What depends on an answer is good for this request alone.
+    asked = call.state is not None
+    return {
+        "contents": msgspec.Raw(encode(contents)),
+        "ttlMs": 0 if asked else round(resource.ttl * 1000),
+        "cacheScope": "private" if asked else resource.cache_scope,
+    }
+
+
+def _contents(uri: str, value: Any, mime_type: str | None) -> Iterable[Json]:
+    if value is None:
+        raise StatusError(404, "")
+    if response := as_response(value, tuples=False):
+        value, mime_type = body_of(response), mime_type or response.mimetype
+    if isinstance(value, str | bytes | os.PathLike):
+        return [resource_contents(uri, value, mime_type)]
+    parts = value if isinstance(value, list | tuple) else [value]
+    if parts and all(isinstance(part, Block) for part in parts):
+        return [_block_contents(uri, fields_of(part), mime_type) for part in parts]
+    return [resource_contents(uri, encode(value).decode(), mime_type or "application/json")]
+
+
+def _block_contents(uri: str, block: Json, mime_type: str | None) -> Json:
+    if "resource" in block:
+        return dict(block["resource"])
+    if "data" in block:
+        return {"uri": uri, "mimeType": block["mimeType"], "blob": block["data"]}
+    if "text" in block:
+        return resource_contents(uri, block["text"], mime_type)
+    raise TypeError("A resource returns its content, not a Link to it.")

@@ -1,0 +1,122 @@
+"""From a tool's return annotation to its output schema, and from its value to its result."""
+
+import inspect
+import json
+from collections.abc import Generator, Iterable, Iterator
+from typing import Annotated, Any, Union, get_args, get_origin
+
+import msgspec
+from werkzeug.wrappers import Response
+
+from ..schemas.annotations import members_of, resolve
+from ..schemas.declared import output_of
+from ..schemas.interface import Misfit, Output
+from ..wire.codec import Json, as_json, encode
+from ..wire.content import Audio, Block, Embedded, Image, Result, blocks
+from ..wire.errors import ToolError
+from .call import Call
+from .entries import Handler, Tool
+from .responses import as_response, body_of
+
+# Values that are content as they stand, so that there is no data to describe.
+NOT_DATA = (str, bytes, type(None))
+
+
+def annotated_output(function: Handler) -> Output | None:
+    try:
+        hint = resolve(function, inspect.signature(function).return_annotation)
+        if get_origin(hint) in (Generator, Iterator, Iterable):
+            hint = (*get_args(hint), Any, Any, Any)[2]
+        # A Result or a response carries the data that the other members describe.
+        members = [one for one in members_of(hint) if not _is_a(one, (Result, Response))]
+        bare = [get_args(one)[0] if get_origin(one) is Annotated else one for one in members]
+        if Any in bare or all(one in (None, *NOT_DATA) for one in bare) or _has_block(hint):
+            return None
+        return output_of(Union[tuple(members)])  # noqa: UP007
+    except TypeError as error:
+        raise TypeError(f"the return annotation is not supported: {error}.") from None
+
+
+def _is_a(hint: Any, classes: Any) -> bool:
+    return get_origin(hint) is None and isinstance(hint, type) and issubclass(hint, classes)
+
+
+def _has_block(hint: Any) -> bool:
+    return _is_a(hint, Block) or any(map(_has_block, get_args(hint)))
+
+
+def tool_result(call: Call, value: Any) -> Json:
+    """Everything in it is encoded here, where a value that cannot be sent fails the handler."""
+    tool = call.entry
+    assert isinstance(tool, Tool)
+    output = tool.output
+    if isinstance(value, Result):
+        return _whole(call, value, output)
+    if isinstance(value, Response | tuple):
+        pairs = type(value) is tuple and value and isinstance(value[0], dict)
+        expects_list = output and output.schema and output.schema.get("type") == "array"
+        if response := as_response(value, tuples=bool(pairs and not expects_list)):
+            return _from_response(call, response, output)
+    if output is not None:
+        return _data(_dump(output.dump, value), value if type(value) is str else None)
+    if isinstance(value, bytes | bytearray):
+        value = Embedded(f"tool://{tool.name}/result", bytes(value))
+    if value is None or isinstance(value, str | Block) or _lists_blocks(value):
+        return {"content": _content([] if value is None else value)}
+    return _data(encode(value))
+
+
+def _lists_blocks(value: Any) -> bool:
+    # Any block further on is no data, so it is reported when the list is encoded.
+    return isinstance(value, list | tuple) and any(isinstance(part, Block) for part in value[:100])
+
+
+def _content(content: Any) -> msgspec.Raw:
+    return msgspec.Raw(encode(blocks(content)))
+
+
+def _dump(dump: Any, value: Any) -> bytes:
+    try:
+        data: bytes = dump(value)
+    except Misfit as misfit:
+        raise ValueError(f"The result breaks its declared shape: {misfit}.") from None
+    return data
+
+
+def _data(data: bytes, text: str | None = None) -> Json:
+    """One encoding serves as the data and as the text that repeats it."""
+    block = {"type": "text", "text": data.decode() if text is None else text}
+    return {"content": [block], "structuredContent": msgspec.Raw(data)}
+
+
+def _whole(call: Call, value: Result, output: Output | None) -> Json:
+    result: Json = {"content": []}
+    if value.structured is not msgspec.UNSET:
+        result = _data(_dump(output.dump if output else encode, value.structured))
+    elif output and output.schema and not value.is_error:
+        raise ValueError("This tool has an output schema, so its Result needs structured=.")
+    if value.content is not None:
+        result["content"] = _content(value.content)
+    if value.is_error:
+        result["isError"] = True
+        call.failure = call.failure or ToolError("The tool returned an error result.")
+    if value.meta:
+        result["_meta"] = as_json(dict(value.meta))
+    return result
+
+
+def _from_response(call: Call, response: Response, output: Output | None) -> Json:
+    body = body_of(response)
+    mime_type = response.mimetype or ""
+    if response.is_json and isinstance(body, str) and body:
+        # Flask writes NaN as it is, which only Python's own parser reads.
+        return _data(_dump(output.redump if output else encode, json.loads(body)))
+    if output:
+        raise ValueError(f"This tool has an output schema, but its response is {mime_type}.")
+    if isinstance(body, str) or not body:
+        return {"content": _content(body or [])}
+    media = {"image": Image, "audio": Audio}.get(mime_type.partition("/")[0])
+    uri = f"tool://{call.name}/result"
+    return {
+        "content": _content(media(body, mime_type) if media else Embedded(uri, body, mime_type))
+    }

@@ -1,0 +1,97 @@
+"""Change notifications: announcing a change, and `subscriptions/listen`."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from typing import TYPE_CHECKING
+from urllib.parse import unquote
+
+import msgspec
+
+from ..bus.interface import BusDown
+from ..wire.codec import Json
+from ..wire.errors import INVALID_PARAMS, METHOD_NOT_FOUND, ProtocolError
+from ..wire.messages import outgoing, read_params, sendable
+from ..wire.revisions import SUBSCRIPTION_ID
+from .call import RELEASE, Call, Work
+from .inbox import arrivals, inbox_for, listening
+from .resources import find_resource
+
+if TYPE_CHECKING:
+    from .binding import Server
+
+KINDS = ("tools", "prompts", "resources")
+MAX_URIS = 1000
+UPDATED = "notifications/resources/updated"
+
+
+class Filter(msgspec.Struct):
+    toolsListChanged: bool | None = None
+    promptsListChanged: bool | None = None
+    resourcesListChanged: bool | None = None
+    resourceSubscriptions: list[str] | None = None
+
+
+class Request(msgspec.Struct):
+    notifications: Filter
+
+
+def changed_topic(kind: str) -> str:
+    """It is also the notification's method."""
+    if kind not in KINDS:
+        raise ValueError(f"{kind!r} is no list. Use 'tools', 'prompts' or 'resources'.")
+    return f"notifications/{kind}/list_changed"
+
+
+def updated_topic(uri: str) -> str:
+    # Decoded, so that it does not matter how either side escaped the URI.
+    return f"updated {sendable(unquote(uri))}"
+
+
+def announce(server: Server, topic: str, subject: object) -> None:
+    if server.settings.subscriptions:
+        # The hub has logged it, and has closed the listeners so that they fetch afresh.
+        with suppress(BusDown):
+            server.hub.get().publish(topic, None if subject is None else sendable(subject))
+
+
+def check_uri_count(count: int) -> None:
+    if count > MAX_URIS:
+        raise ProtocolError(INVALID_PARAMS, f"Too many resources. Subscribe to {MAX_URIS} at most.")
+
+
+def listen(call: Call) -> Work:
+    server = call.server
+    if not server.settings.subscriptions:
+        setting = server.settings.key("subscriptions")
+        raise ProtocolError(
+            METHOD_NOT_FOUND, f"Subscriptions are off. Set {setting} to offer them."
+        )
+    asked = read_params(call.params, Request).notifications
+    check_uri_count(len(asked.resourceSubscriptions or ()))
+    tag = {"_meta": {SUBSCRIPTION_ID: call.id}}
+    honoured: Json = {}
+    messages: dict[str, list[bytes]] = {}
+    for kind in KINDS:
+        if getattr(asked, f"{kind}ListChanged"):
+            honoured[f"{kind}ListChanged"] = True
+            messages[changed_topic(kind)] = [outgoing(changed_topic(kind), tag)]
+    for uri in dict.fromkeys(asked.resourceSubscriptions or ()):
+        if find_resource(call, uri):
+            honoured.setdefault("resourceSubscriptions", []).append(uri)
+            messages.setdefault(updated_topic(uri), []).append(
+                outgoing(UPDATED, {**tag, "uri": uri})
+            )
+
+    inbox = inbox_for(call)
+    with call.peer.waiting(), listening(call, server.hub.get(), inbox, messages):
+        yield RELEASE
+        yield outgoing(
+            "notifications/subscriptions/acknowledged", {**tag, "notifications": honoured}
+        )
+        for topics in arrivals(call, inbox, call.identity.expires_at if call.identity else None):
+            if not topics:
+                yield None
+            for topic in topics:
+                yield from messages[topic]
+    return tag
