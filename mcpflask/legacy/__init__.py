@@ -1,0 +1,1 @@
+"""Clients that open with `initialize`, translated to and from the modern core."""

@@ -1,0 +1,80 @@
+"""What ties a 2025 client's messages together: its session, and where its signals travel."""
+
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from ..bus.hub import Hub
+from ..bus.interface import BusDown
+from ..server.call import Call
+from ..server.inbox import bus_down
+from ..server.request_state import fingerprint
+from ..wire.messages import Incoming
+from .session import Session
+from .watch import Watch
+
+# How often a running call looks for its cancellation, and how seldom while the bus is down.
+LOOK_SECONDS = 0.1
+BACK_OFF_SECONDS = 5
+
+
+@dataclass
+class Conversation:
+    """Over HTTP it is rebuilt for each request. On a pipe it lasts, and so has a `watch`."""
+
+    hub: Hub
+    session: Session | None = None
+    # Over HTTP, who the session's messages must come from.
+    caller: str | None = None
+    watch: Watch | None = None
+    # No worker could remember another level, so HTTP clients always get this one.
+    log_level: str = "info"
+
+    def key(self, kind: str, id: Any) -> str:
+        """Another caller, or another session, cannot name this one's requests."""
+        nonce = self.session.nonce if self.session else None
+        return f"{kind} {fingerprint([self.caller, nonce, id])}"
+
+    def receive(self, message: Incoming) -> None:
+        """Pass an answer or a cancellation on, to whichever worker runs its call."""
+        if self.session is None:
+            return
+        try:
+            if message.method is None:
+                self._answer(message)
+            elif message.method == "notifications/cancelled":
+                key = self.key("cancel", message.params.get("requestId"))
+                with self.hub.reaching() as bus:
+                    bus.mark(key)
+                self.hub.publish(key)
+        except BusDown:
+            raise bus_down() from None
+
+    def _answer(self, message: Incoming) -> None:
+        key = self.key("answer", message.id)
+        # Only what was asked for is put on the bus.
+        with self.hub.reaching() as bus:
+            asked = bus.age(key) is not None
+        if asked:
+            self.hub.publish(key, message.params)
+
+    def cancellation_of(self, call: Call) -> Callable[[], bool]:
+        """A call looks only if it streams or polls, and runs for a while. Others pay nothing."""
+        started = time.monotonic()
+        due = started + LOOK_SECONDS
+
+        def withdrawn() -> bool:
+            nonlocal due
+            if time.monotonic() < due:
+                return False
+            due = time.monotonic() + BACK_OFF_SECONDS
+            with suppress(BusDown), self.hub.reaching() as bus:
+                age = bus.age(self.key("cancel", call.id))
+                due = time.monotonic() + LOOK_SECONDS
+                # An older mark is for an earlier request with the same id.
+                return age is not None and age <= time.monotonic() - started
+            return False
+
+        return withdrawn

@@ -1,0 +1,123 @@
+"""Results, errors and questions, in the shape that an older revision gives them."""
+
+from typing import Any
+
+from ..schemas.walk import subschemas
+from ..server.call import Call
+from ..server.entries import Tool
+from ..wire.codec import Json, as_json, present
+from ..wire.errors import INVALID_PARAMS, ProtocolError
+from ..wire.revisions import LIST_FIELD
+
+RESOURCE_NOT_FOUND = -32002
+MODERN_FIELDS = ("resultType", "ttlMs", "cacheScope")
+
+# The revision that brought each feature. Revisions are dates, so they compare.
+SINCE = {
+    "audio": "2025-03-26",
+    "annotations": "2025-03-26",
+    "resource_link": "2025-06-18",
+    "structuredContent": "2025-06-18",
+    "outputSchema": "2025-06-18",
+    "title": "2025-06-18",
+    "elicitation": "2025-06-18",
+    "icons": "2025-11-25",
+    "mode": "2025-11-25",
+}
+
+
+class Unanswered(Exception):
+    """The call ends without an answer that it needs. The message says why."""
+
+
+def _has(revision: str | None, feature: str) -> bool:
+    return (revision or "") >= SINCE.get(feature, "")
+
+
+def older_capabilities(declared: Json, revision: str) -> Json:
+    usable = {name: value for name, value in declared.items() if _has(revision, name)}
+    if "elicitation" in usable and not _has(revision, "mode"):
+        usable["elicitation"] = {}
+    return usable
+
+
+def older_error(error: ProtocolError) -> ProtocolError:
+    if error.code == INVALID_PARAMS and isinstance(error.data, dict) and "uri" in error.data:
+        return ProtocolError(RESOURCE_NOT_FOUND, error.message, error.data)
+    return error
+
+
+def older_result(call: Call, result: Json) -> Json:
+    revision = call.protocol_version
+    result = {k: v for k, v in result.items() if k not in MODERN_FIELDS and _has(revision, k)}
+    if call.method == "tools/list":
+        result["tools"] = [_listed_tool(tool, revision) for tool in as_json(result["tools"])]
+    elif call.method in LIST_FIELD and not _has(revision, "icons"):
+        field = LIST_FIELD[call.method]
+        result[field] = [_known(entry, revision) for entry in as_json(result[field])]
+    elif isinstance(call.entry, Tool):
+        if "structuredContent" in result and _wraps(call.entry, result["structuredContent"]):
+            result["structuredContent"] = {"result": result["structuredContent"]}
+        if not _has(revision, "resource_link"):
+            result["content"] = [_block(block, revision) for block in as_json(result["content"])]
+    elif call.method == "prompts/get":
+        result["messages"] = _turns(as_json(result["messages"]), revision)
+    return result
+
+
+def _known(entry: Json, revision: str | None) -> Json:
+    return {key: value for key, value in entry.items() if _has(revision, key)}
+
+
+def _is_object(schema: Json) -> bool:
+    return schema.get("type") == "object"
+
+
+def _wraps(tool: Tool, data: Any) -> bool:
+    schema = tool.listing.get("outputSchema")
+    return not _is_object(schema) if schema else memoryview(data)[0] != ord("{")
+
+
+def _listed_tool(tool: Json, revision: str | None) -> Json:
+    schema = tool.get("outputSchema")
+    if schema and not _is_object(schema):
+        # References start from the root, and that is about to become another schema.
+        kept = {key: schema.pop(key) for key in ("$schema", "$id") if key in schema}
+        for member, _ in subschemas(schema):
+            reference = member.get("$ref", "")
+            if reference.partition("/")[0] == "#" and not reference.startswith("#/$defs/"):
+                member["$ref"] = "#/properties/result" + reference[1:]
+        kept.update(present({"$defs": schema.pop("$defs", None)}))
+        wrapper = {"type": "object", "properties": {"result": schema}, "required": ["result"]}
+        tool["outputSchema"] = {**wrapper, **kept}
+    return _known(tool, revision)
+
+
+def _block(block: Json, revision: str | None) -> Json:
+    if _has(revision, block["type"]):
+        return block
+    if block["type"] == "resource_link":
+        return {"type": "text", "text": f"Resource {block['name']}: {block['uri']}"}
+    return {"type": "text", "text": f"A sound ({block['mimeType']}) that this client cannot take."}
+
+
+def _turns(messages: list[Json], revision: str | None) -> list[Json]:
+    return [{**turn, "content": _block(turn["content"], revision)} for turn in messages]
+
+
+def older_question(call: Call, question: Json, id: str) -> Json:
+    revision = call.protocol_version
+    params: Json = as_json(question["params"])
+    if "messages" in params:
+        params["messages"] = _turns(params["messages"], revision)
+    if params.get("mode") == "url":
+        params["elicitationId"] = id
+    elif "mode" in params and not _has(revision, "mode"):
+        del params["mode"]
+        for name, field in params["requestedSchema"]["properties"].items():
+            if field["type"] == "array":
+                raise Unanswered(f"A {revision} client cannot show the form's list {name!r}.")
+            if choices := field.pop("oneOf", None):
+                field["enum"] = [choice["const"] for choice in choices]
+                field["enumNames"] = [choice.get("title", choice["const"]) for choice in choices]
+    return params

@@ -1,0 +1,86 @@
+"""Change notifications for a 2025 client on a pipe, which gets them without a request."""
+
+import threading
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import Any
+
+from ..bus.interface import BusDown
+from ..server.call import Call
+from ..server.inbox import Inbox, inbox_for
+from ..server.subscriptions import KINDS, UPDATED, changed_topic, check_uri_count, updated_topic
+from ..wire.messages import outgoing
+
+RECONNECT_SECONDS = 1
+
+
+@dataclass(eq=False)
+class Ear:
+    """A subscriber of its own for each set of topics, so that the next can overlap the last."""
+
+    receive: Callable[[str, Any], None]
+    lose: Callable[[], None]
+
+
+class Watch:
+    def __init__(self, send: Callable[[bytes], None]) -> None:
+        self._send = send
+        self._lock = threading.Lock()
+        self._uris: set[str] = set()
+        self._messages: dict[str, list[bytes]] = {}
+        self._subscription = ExitStack()
+        self._inbox = Inbox()
+        self._call: Call | None = None
+        self._closed = False
+
+    def update(self, call: Call, add: str | None = None, remove: str | None = None) -> None:
+        """Follow the three lists and the subscribed URIs, as the caller of `call`."""
+        uris = (self._uris | {add or ""}) - {remove or "", ""}
+        check_uri_count(len(uris))
+        messages = {topic: [outgoing(topic, None)] for topic in map(changed_topic, KINDS)}
+        for uri in uris:
+            messages.setdefault(updated_topic(uri), []).append(outgoing(UPDATED, {"uri": uri}))
+        with self._lock:
+            if self._call is None:
+                self._inbox = inbox_for(call)
+                threading.Thread(target=self._deliver, daemon=True).start()
+            self._call, self._uris, self._messages = call, uris, messages
+            self._subscribe()
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            self._subscription.close()
+        self._inbox.wake()
+
+    def _subscribe(self) -> None:
+        assert self._call is not None
+        inbox, hub = self._inbox, self._call.server.hub.get()
+        with self._subscription:
+            self._subscription = ExitStack()
+            try:
+                ear: Any = Ear(inbox.receive, inbox.lose)
+                self._subscription.enter_context(hub.subscribed(ear, list(self._messages)))
+            except BusDown:
+                inbox.lose()
+
+    def _deliver(self) -> None:
+        inbox = self._inbox
+        while not self._closed:
+            topics = list(inbox.take(None))
+            if inbox.lost:
+                time.sleep(RECONNECT_SECONDS)
+                with self._lock:
+                    inbox.lost = False
+                    if not self._closed:
+                        self._subscribe()
+                # There is no stream to close, so the client is told that anything may have changed.
+                topics = topics if inbox.lost else list(self._messages)
+            identity = self._call.identity if self._call else None
+            if identity and identity.expires_at is not None and identity.expires_at <= time.time():
+                continue
+            for topic in topics:
+                for message in self._messages.get(topic, ()):
+                    self._send(message)
