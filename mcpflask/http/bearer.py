@@ -1,0 +1,84 @@
+"""Bearer tokens: reading one, challenging for one, and saying where one is to be had."""
+
+from collections.abc import Callable
+from typing import Any
+from urllib.parse import unquote, urlsplit
+from weakref import WeakKeyDictionary
+
+from flask import Response
+
+from ..server.binding import Server
+from ..server.call import Call
+from ..server.identity import Identity
+from ..wire.codec import encode, present
+from ..wire.errors import Refusal
+
+METADATA_PATH = "/.well-known/oauth-protected-resource"
+METADATA_HEADERS = {
+    # It is public, and a browser-based client must read it before it has any standing.
+    "Access-Control-Allow-Origin": "*",
+    "Access-Control-Allow-Headers": "*",
+    "Cache-Control": "public, max-age=3600",
+}
+
+_verifiers: WeakKeyDictionary[Server, Callable[[str], Identity]] = WeakKeyDictionary()
+
+
+def bearer_token(environ: dict[str, Any]) -> str | None:
+    scheme, _, token = environ.get("HTTP_AUTHORIZATION", "").strip().partition(" ")
+    return (token.strip() or None) if scheme.lower() == "bearer" else None
+
+
+def verifier(server: Server) -> Callable[[str], Identity]:
+    """Made on the first request, so that its lock is of the worker's own kind."""
+    if server not in _verifiers:
+        from .oauth import Issuer
+
+        issuer, resource = server.settings.oauth_issuer, server.settings.oauth_resource
+        _verifiers.setdefault(
+            server, Issuer(issuer or "", resource or "", server.app.logger).verify
+        )
+    return _verifiers[server]
+
+
+def metadata_url(resource: str) -> str:
+    """RFC 9728 puts the well-known part between the resource's host and its path."""
+    url = urlsplit(resource)
+    return url._replace(path=METADATA_PATH + ("" if url.path == "/" else url.path)).geturl()
+
+
+def metadata_response(server: Server, environ: dict[str, Any]) -> Response | None:
+    settings = server.settings
+    if settings.oauth_resource is None or environ["REQUEST_METHOD"] not in (
+        "GET",
+        "HEAD",
+        "OPTIONS",
+    ):
+        return None
+    wanted = unquote(urlsplit(metadata_url(settings.oauth_resource)).path, "latin-1")
+    path = environ.get("PATH_INFO", "")
+    # Under a mount prefix, a proxy may or may not count that prefix in.
+    if wanted not in (path, environ.get("SCRIPT_NAME", "") + path):
+        return None
+    document = {
+        "resource": settings.oauth_resource,
+        "authorization_servers": [settings.oauth_issuer],
+        "scopes_supported": sorted(settings.oauth_scopes) or None,
+        "bearer_methods_supported": ["header"],
+        "resource_name": server.about.title or server.name,
+    }
+    return Response(encode(present(document)), 200, METADATA_HEADERS, "application/json")
+
+
+def challenge(call: Call, refusal: Refusal) -> dict[str, str]:
+    settings = call.server.settings
+    needed = refusal.data.get("requiredScopes") if refusal.data else None
+    if refusal.status != 401 and not needed:
+        return {}
+    fields = {
+        "error": "insufficient_scope" if needed else call.peer.token and "invalid_token",
+        "scope": " ".join(needed or sorted(settings.oauth_scopes)),
+        "resource_metadata": settings.oauth_resource and metadata_url(settings.oauth_resource),
+    }
+    text = ", ".join(f'{name}="{value}"' for name, value in fields.items() if value)
+    return {"WWW-Authenticate": "Bearer " + (text or 'realm="mcp"')}

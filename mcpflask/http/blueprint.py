@@ -1,0 +1,144 @@
+"""The endpoint's routes, and the first and the last word on each of its requests."""
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+from flask import Blueprint, Flask, Response, current_app, request
+from flask.blueprints import BlueprintSetupState
+from werkzeug.exceptions import HTTPException, default_exceptions
+
+from ..server.binding import EXTENSION, Server, servers_of
+from ..server.call import CALL, Call
+from ..server.failures import turned_away
+from ..server.responses import refusal_of
+from ..wire.errors import Refusal
+from .bearer import METADATA_PATH, metadata_response
+from .endpoint import serve_post
+from .origin import allow_origin, check_origin, preflight
+from .peer import HttpPeer
+from .replies import refuse
+from .streams import hold_context
+
+# All of them, or an app's catch-all route would answer the ones left out.
+METHODS = ("POST", "GET", "HEAD", "PUT", "PATCH", "DELETE", "OPTIONS")
+
+
+def make_blueprint(path: str, bind: Callable[[Flask, str], Server]) -> Blueprint:
+    """`bind` makes the Server for an app, given the name that the blueprint has there."""
+    if not re.fullmatch(r"/[^<>?#]*", path):
+        raise ValueError(f"path must start with a slash and have no variables, unlike {path!r}.")
+    blueprint = Blueprint(re.sub(r"\W+", "_", path).strip("_") or "mcp", __name__)
+    for rule in dict.fromkeys([path.rstrip("/") or "/", path.rstrip("/") + "/"]):
+        blueprint.add_url_rule(rule, "endpoint", _view, methods=METHODS)
+    # An app's handler for a status outranks a blueprint's for a class, so each status is named.
+    errors: list[Any] = [*default_exceptions, Exception]
+    for error in errors:
+        blueprint.register_error_handler(error, _refuse_exception)
+    blueprint.teardown_request(_close_stream)
+
+    @blueprint.record
+    def install(state: BlueprintSetupState) -> None:
+        app: Any = state.app
+        name = f"{state.name_prefix}.{state.name}".lstrip(".")
+        if not servers_of(app):
+            # The first of these hooks runs before all others, and the first of those after them.
+            app.url_value_preprocessors[None].insert(0, _first_word)
+            app.after_request_funcs[None].insert(0, _last_word)
+        app.extensions.setdefault(EXTENSION, {})[name] = bind(app, name)
+
+    return blueprint
+
+
+def _view() -> Response:
+    return serve_post(request.environ[CALL])
+
+
+def _own_call(environ: dict[str, Any]) -> tuple[Call, HttpPeer] | None:
+    """Not for a request that we made up, which has a copy of the real one's environ or none."""
+    call = environ.get(CALL)
+    return (call, call.peer) if call and call.peer.environ is environ else None
+
+
+def _first_word(endpoint: str | None, values: Any) -> None:
+    """Method and Origin, ahead of the app's hooks, which may ask for a login or a CSRF token."""
+    app: Flask = current_app._get_current_object()  # type: ignore[attr-defined]
+    environ = request.environ
+    server = _addressed(app, endpoint, environ)
+    if server is None:
+        return
+    if csrf := app.extensions.get("csrf"):
+        csrf.exempt(app.blueprints[server.blueprint])
+    if CALL in environ:
+        return
+    peer = HttpPeer(environ, server)
+    environ[CALL] = Call(server, peer)
+    if "HTTP_ORIGIN" in environ:
+        check_origin(peer, server.settings)
+    if environ["REQUEST_METHOD"] == "OPTIONS":
+        peer.response = preflight(environ)
+        raise HTTPException(response=peer.response)
+    if environ["REQUEST_METHOD"] != "POST":
+        message = "The MCP endpoint takes POST only. It has no GET stream and no session to DELETE."
+        raise Refusal(405, message, headers={"Allow": "POST, OPTIONS"})
+
+
+def _addressed(app: Flask, endpoint: str | None, environ: dict[str, Any]) -> Server | None:
+    servers = servers_of(app)
+    if endpoint and endpoint.endswith(".endpoint"):
+        return servers.get(endpoint.removesuffix(".endpoint"))
+    if METADATA_PATH in environ.get("SCRIPT_NAME", "") + environ.get("PATH_INFO", ""):
+        for server in servers.values():
+            if response := metadata_response(server, environ):
+                raise HTTPException(response=response)
+    return None
+
+
+def _last_word(response: Response) -> Response:
+    """Whatever the app's hooks and error pages made of the request, the client gets JSON-RPC."""
+    found = _own_call(request.environ) or _unrouted()
+    if found is None:
+        return response
+    call, peer = found
+    # A hook may wrap our reply in a new response, to compress it for one.
+    if response is not peer.response and not _same_kind(response, peer.response):
+        response = refuse(call, refusal_of(response), response.headers)
+    if "HTTP_ORIGIN" in peer.environ:
+        allow_origin(peer, response)
+    if peer.stream or call.failure:
+        hold_context(call, peer, response)
+    return response
+
+
+def _same_kind(response: Response, ours: Response | None) -> bool:
+    return bool(ours and (ours.status, ours.mimetype) == (response.status, response.mimetype))
+
+
+def _unrouted() -> tuple[Call, HttpPeer] | None:
+    """A request for the endpoint that Flask refused before routing it, as for its Host."""
+    if request.routing_exception is None or request.routing_exception.code == 404:
+        return None
+    app: Flask = current_app._get_current_object()  # type: ignore[attr-defined]
+    for server in servers_of(app).values():
+        if any(rule.rule == request.path for rule in app.url_map.iter_rules(server.endpoint)):
+            peer = HttpPeer(request.environ, server)
+            return Call(server, peer), peer
+    return None
+
+
+def _refuse_exception(error: Exception) -> Any:
+    found = _own_call(request.environ)
+    if found is None:
+        raise error
+    call, peer = found
+    if isinstance(error, HTTPException) and error.response is peer.response is not None:
+        return error.response
+    call.failure = call.failure or error
+    return refuse(call, turned_away(call, error))
+
+
+def _close_stream(error: BaseException | None) -> None:
+    """A stream that never reached the server, because something after the view raised."""
+    found = _own_call(request.environ)
+    if found and found[1].stream and not found[1].release:
+        found[1].stream.close()

@@ -1,0 +1,77 @@
+"""One POST, checked step by step. A refusal at one step runs no later one."""
+
+from flask import Response, request
+from werkzeug.exceptions import ClientDisconnected, RequestEntityTooLarge
+
+from ..legacy.adapter import serve_legacy
+from ..legacy.conversation import Conversation
+from ..legacy.eras import is_legacy
+from ..legacy.session import read_session_id, session_id
+from ..server.call import Call
+from ..server.dispatch import exchange, serve_modern
+from ..server.identity import authenticate
+from ..wire.errors import Refusal, too_large
+from ..wire.messages import Incoming, Malformed, parse
+from .mirrors import check_standard
+from .peer import HttpPeer
+from .replies import accepted, respond
+
+
+def serve_post(call: Call) -> Response:
+    peer = call.peer
+    assert isinstance(peer, HttpPeer)
+    environ = peer.environ
+    # No HTML form can send this type, so another site cannot post without a preflight.
+    if environ.get("CONTENT_TYPE") != "application/json" and request.mimetype != "application/json":
+        raise Refusal(415, "The body must be JSON. Send Content-Type: application/json.")
+    authenticate(call)
+    body = _read_body(call)
+    try:
+        message = parse(body)
+    except Malformed as error:
+        call.id = error.id
+        raise
+    call.begin(message, body)
+    version = environ.get("HTTP_MCP_PROTOCOL_VERSION")
+    version = version and version.strip(" \t")
+    peer.legacy = is_legacy(message, version, call.server.settings.protocol_versions)
+    check_standard(environ, message, required=not peer.legacy and message.id is not None)
+    if peer.legacy:
+        return _serve_legacy(call, peer, message, version)
+    if message.method is None:
+        raise Refusal(400, "A response is not expected. Answer by retrying with inputResponses.")
+    if message.id is None:
+        return accepted(call)
+    return respond(call, peer, exchange(call, serve_modern(call)))
+
+
+def _read_body(call: Call) -> bytes:
+    settings = call.server.settings
+    limit = settings.max_message_bytes
+    # A chunked body is cut short at the limit without a word, so one byte more is let in.
+    request.max_content_length = limit + 1
+    try:
+        body = request.get_data()
+    except RequestEntityTooLarge:
+        raise too_large(limit, settings.key("max_message_bytes")) from None
+    except (ClientDisconnected, OSError):
+        raise Refusal(400, "The body was cut short. Send it again, whole.") from None
+    if len(body) > limit:
+        raise too_large(limit, settings.key("max_message_bytes"))
+    return body
+
+
+def _serve_legacy(call: Call, peer: HttpPeer, message: Incoming, version: str | None) -> Response:
+    known = read_session_id(peer.environ.get("HTTP_MCP_SESSION_ID"))
+    conversation = Conversation(call.server.hub.get(), known, call.subject)
+    if message.id is None or message.method is None:
+        conversation.receive(message)
+        return accepted(call)
+    if known:
+        call.withdrawn = conversation.cancellation_of(call)
+    response = respond(
+        call, peer, exchange(call, serve_legacy(call, conversation, version or None))
+    )
+    if conversation.session is not None and conversation.session is not known:
+        response.headers["Mcp-Session-Id"] = session_id(conversation.session)
+    return response

@@ -1,0 +1,52 @@
+"""Which web pages may call the endpoint: the Origin check, and CORS from the same list."""
+
+import re
+from typing import Any
+
+from flask import Response
+
+from ..schemas.markers import HEADER_NAME
+from ..server.settings import Settings
+from ..wire.errors import Refusal
+from .peer import HttpPeer
+
+LOOPBACK = re.compile(r"https?://((localhost|127\.0\.0\.1|\[::1\])(:[0-9]+)?)")
+PORT = re.compile(r":[0-9]+$")
+STANDARD_HEADERS = "Authorization, Content-Type, MCP-Protocol-Version, Mcp-Method, Mcp-Name"
+EXPOSED_HEADERS = "Mcp-Session-Id, Retry-After, WWW-Authenticate"
+PREFLIGHT_SECONDS = 600
+
+
+def check_origin(peer: HttpPeer, settings: Settings) -> None:
+    origin = peer.environ["HTTP_ORIGIN"].strip().lower()
+    listed = {origin, PORT.sub("", origin) + ":*"} & settings.allowed_origins
+    # For any name but loopback, DNS rebinding forges the Origin and the Host together.
+    local = LOOPBACK.fullmatch(origin)
+    if not listed and not (local and local[1] == peer.environ.get("HTTP_HOST", "").lower()):
+        shown = origin[:200].encode("unicode_escape").decode()
+        raise Refusal(
+            403, f"Origin {shown} is not allowed. Add it to {settings.key('allowed_origins')}."
+        )
+    peer.origin_allowed = True
+
+
+def preflight(environ: dict[str, Any]) -> Response:
+    # `Mcp-Param-*` is no pattern to a browser, so each header that it asks for is named.
+    asked = HEADER_NAME.findall(environ.get("HTTP_ACCESS_CONTROL_REQUEST_HEADERS", ""))
+    headers = {
+        "Allow": "POST, OPTIONS",
+        "Access-Control-Allow-Methods": "POST, GET, DELETE",
+        "Access-Control-Allow-Headers": ", ".join(asked) or STANDARD_HEADERS,
+        "Access-Control-Max-Age": str(PREFLIGHT_SECONDS),
+    }
+    return Response(status=204, headers=headers)
+
+
+def allow_origin(peer: HttpPeer, response: Response) -> None:
+    """This overrules the app's own CORS: a page must never call with the user's cookies."""
+    response.headers.remove("Access-Control-Allow-Credentials")
+    response.headers.remove("Access-Control-Allow-Origin")
+    response.vary.add("Origin")
+    if peer.origin_allowed:
+        response.headers["Access-Control-Allow-Origin"] = peer.environ["HTTP_ORIGIN"].strip()
+        response.headers["Access-Control-Expose-Headers"] = EXPOSED_HEADERS

@@ -1,0 +1,72 @@
+"""The client at the other end of one HTTP request."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from flask import Response
+from werkzeug.datastructures import MIMEAccept
+from werkzeug.http import parse_accept_header
+
+from ..server.binding import Server
+from ..server.dispatch import Exchange
+from ..server.peer import Peer
+from ..wire.codec import Json
+from ..wire.errors import Refusal
+from . import workers
+from .bearer import bearer_token, verifier
+from .mirrors import check_params
+from .watcher import watcher
+
+EVENT_STREAM = "text/event-stream"
+
+
+class HttpPeer(Peer):
+    transport = "http"
+    token_advice = "Send a valid one as Authorization: Bearer TOKEN."
+    legacy = False
+    origin_allowed = False
+    # Our answer, by which one from the app's hooks is told apart.
+    response: Response | None = None
+    stream: Exchange | None = None
+    # Pops the request context, once a response has taken that over.
+    release: Callable[[], None] | None = None
+
+    def __init__(self, environ: dict[str, Any], server: Server) -> None:
+        super().__init__(environ, bearer_token(environ))
+        self._settings = server.settings
+        if self._settings.oauth_issuer:
+            self.oauth = verifier(server)
+
+    def has_left(self) -> bool:
+        return workers.has_left(self.environ)
+
+    def check_mirrors(self, mirrors: Mapping[str, tuple[str, ...]], arguments: Json) -> None:
+        check_params(self.environ, mirrors, arguments, required=not self.legacy)
+
+    def takes_streams(self) -> bool:
+        accept = self.environ.get("HTTP_ACCEPT", "").strip()
+        if accept in ("", "application/json, text/event-stream"):
+            return True
+        return parse_accept_header(accept, MIMEAccept).quality(EVENT_STREAM) > 0
+
+    def can_wait(self) -> bool:
+        return self.takes_streams() and self._limit() > 0
+
+    def _limit(self) -> int:
+        return workers.stream_limit(self.environ, self._settings.max_streams)
+
+    def waiting_advice(self) -> str:
+        if not self.takes_streams():
+            return f"The reply is a stream. Send Accept: application/json, {EVENT_STREAM}."
+        return (
+            "Give the server more threads (gunicorn --threads 8, or -k gevent), "
+            f"or raise {self._settings.key('max_streams')}."
+        )
+
+    @contextmanager
+    def waiting(self) -> Iterator[None]:
+        if not self.takes_streams():
+            raise Refusal(406, self.waiting_advice())
+        with watcher.get().watching(self, self._limit()):
+            yield

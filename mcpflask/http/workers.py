@@ -1,0 +1,85 @@
+"""What each WSGI server can tell us: its threads, a client that left, and that it is stopping.
+
+Most of this is private to gunicorn or waitress, so it stays in this file and has safe defaults.
+"""
+
+import select
+import signal
+import sys
+from typing import Any
+
+# How many requests the server runs at once, where the caller knows better than we can.
+THREADS = "mcpflask.threads"
+# The development server starts a thread for each request.
+UNBOUNDED = 200
+# Only Linux reports a hang-up without a read. Elsewhere the keep-alives find it.
+HANG_UP: int = getattr(select, "POLLRDHUP", 0)
+
+
+def _gunicorn_worker() -> Any:
+    worker = getattr(signal.getsignal(signal.SIGTERM), "__self__", None)
+    return worker if hasattr(worker, "cfg") and hasattr(worker, "alive") else None
+
+
+def is_stopping() -> bool:
+    worker = _gunicorn_worker()
+    return worker is not None and not worker.alive
+
+
+def _threads(environ: dict[str, Any]) -> int | None:
+    if THREADS in environ:
+        return int(environ[THREADS])
+    channel = getattr(environ.get("waitress.client_disconnected"), "__self__", None)
+    if hasattr(channel, "adj"):
+        return int(channel.adj.threads)  # type: ignore[union-attr]
+    if "gunicorn.socket" in environ and (worker := _gunicorn_worker()):
+        cooperative = any(kind.__name__ == "AsyncWorker" for kind in type(worker).__mro__)
+        return int(worker.cfg.worker_connections if cooperative else worker.cfg.threads)
+    if "werkzeug.socket" in environ:
+        return UNBOUNDED if environ.get("wsgi.multithread") else 1
+    return None
+
+
+def stream_limit(environ: dict[str, Any], configured: int | None) -> int:
+    """However many are asked for, one thread is left for the rest of the app."""
+    threads = _threads(environ)
+    if threads is None:
+        return int(bool(environ.get("wsgi.multithread"))) if configured is None else configured
+    return threads // 2 if configured is None else min(configured, threads - 1)
+
+
+def socket_of(environ: dict[str, Any]) -> int | None:
+    socket = environ.get("gunicorn.socket") or environ.get("werkzeug.socket")
+    number = socket.fileno() if socket is not None and HANG_UP else -1
+    return number if number >= 0 else None
+
+
+class HangUps:
+    """Sockets whose other end has closed, found without reading from them or writing to them."""
+
+    def __init__(self) -> None:
+        self._poll: Any = None
+
+    def watch(self, socket: int) -> None:
+        if self._poll is None:
+            # gevent's own `poll` never reports a hang-up.
+            monkey = sys.modules.get("gevent.monkey")
+            self._poll = (monkey.get_original("select", "poll") if monkey else select.poll)()
+        self._poll.register(socket, HANG_UP)
+
+    def forget(self, socket: int) -> None:
+        self._poll.unregister(socket)
+
+    def found(self) -> list[int]:
+        return [socket for socket, _ in self._poll.poll(0)] if self._poll else []
+
+
+def has_left(environ: dict[str, Any]) -> bool:
+    if "waitress.client_disconnected" in environ:
+        return bool(environ["waitress.client_disconnected"]())
+    socket = socket_of(environ)
+    if socket is None:
+        return False
+    hang_ups = HangUps()
+    hang_ups.watch(socket)
+    return bool(hang_ups.found())
