@@ -79,6 +79,13 @@ def _unreadable(body: bytes, cause: str) -> Malformed:
     return Malformed(PARSE_ERROR, f"Parse error: {cause}. Send valid JSON in UTF-8.", document)
 
 
+def id_in(body: bytes) -> RequestId | None:
+    try:
+        return parse(body).id
+    except Malformed as error:
+        return error.id
+
+
 def read_params(params: Any, shape: type[T]) -> T:
     try:
         return msgspec.convert(params, shape)

@@ -1,0 +1,1 @@
+"""The `mcpflask` command, and `flask mcp`."""

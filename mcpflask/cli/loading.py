@@ -1,0 +1,64 @@
+"""Finding the app that a command is about, and the MCP server on it."""
+
+import sys
+import sysconfig
+import traceback
+from contextlib import redirect_stdout
+from pathlib import Path
+
+import click
+from flask import Flask, current_app
+from flask.cli import NoAppException, ScriptInfo
+
+from ..server.binding import Server, servers_of
+
+server_option = click.option(
+    "--server", metavar="NAME", help="Which MCP, if the app has several: its name or its path."
+)
+
+
+def script_info() -> ScriptInfo:
+    return click.get_current_context().ensure_object(ScriptInfo)
+
+
+def load_app() -> tuple[Flask, dict[str, Server]]:
+    try:
+        # What the app prints as it is imported must not get into a command's JSON.
+        with redirect_stdout(sys.stderr):
+            app = current_app._get_current_object() if current_app else script_info().load_app()  # type: ignore[attr-defined]
+    except NoAppException as error:
+        raise click.ClickException(
+            f"{error.message}\nName the app: mcpflask --app APP ..."
+        ) from None
+    except Exception as error:
+        raise click.ClickException(f"The app failed to load. {_explain(error)}") from None
+    if not servers_of(app):
+        raise click.ClickException(f"The app {app.name!r} has no MCP. Add one with MCP(app).")
+    return app, servers_of(app)
+
+
+def _explain(error: Exception) -> str:
+    """The error, and the last line of the app's own code that led to it."""
+    frames = traceback.extract_tb(error.__traceback__)
+    library = (
+        str(Path(__file__).parents[1]),
+        sysconfig.get_path("stdlib"),
+        sysconfig.get_path("purelib"),
+        "<",
+    )
+    own = [frame for frame in frames if not frame.filename.startswith(library)]
+    place = f"\nAt {own[-1].filename}, line {own[-1].lineno}: {own[-1].line}" if own else ""
+    return f"{type(error).__name__}: {error}{place}"
+
+
+def load_server(name: str | None) -> Server:
+    _, servers = load_app()
+    found = [
+        server
+        for server in servers.values()
+        if name in (None, server.name, server.blueprint, server.path)
+    ]
+    if len(found) != 1:
+        known = ", ".join(f"{server.name} ({server.path})" for server in servers.values())
+        raise click.ClickException(f"Choose one server with --server. The app has {known}.")
+    return found[0]

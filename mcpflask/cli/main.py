@@ -1,0 +1,96 @@
+"""The `mcpflask` command, with the two subcommands that serve."""
+
+import signal
+from typing import Any
+
+import click
+from flask.cli import ScriptInfo, load_dotenv
+
+from ..http.watcher import watcher
+from ..stdio.descriptors import claim_stdio
+from ..stdio.runner import run_stdio
+from .commands import COMMANDS
+from .loading import load_app, load_server, server_option
+
+LOOPBACK = ("127.0.0.1", "localhost", "::1")
+# waitress would otherwise take 16 MiB from a generator whose reader has stalled.
+OUTPUT_BUFFER_BYTES = 256 * 1024
+
+
+@click.group(commands=COMMANDS)
+@click.option(
+    "--app",
+    "-A",
+    envvar="FLASK_APP",
+    metavar="APP",
+    help="The Flask app or factory, as for `flask --app`: app.py, package.module:create_app.",
+)
+@click.version_option(package_name="mcpflask")
+@click.pass_context
+def main(context: click.Context, app: str | None) -> None:
+    """Serve and inspect the MCP side of a Flask app."""
+    context.obj = ScriptInfo(app_import_path=app, set_debug_flag=False)
+    if context.obj.load_dotenv_defaults:
+        load_dotenv()
+
+
+@main.command()
+@server_option
+def stdio(server: str | None) -> None:
+    """Serve a host on stdin and stdout. MCP_TOKEN stands in for the bearer token."""
+    # Hosts read stdout as protocol, so the app must be imported only after it is redirected.
+    claim_stdio()
+    run_stdio(load_server(server))
+
+
+@main.command()
+@click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
+@click.option(
+    "--port", default=8000, type=click.IntRange(0, 65535), show_default=True, help="0 takes any."
+)
+@click.option(
+    "--threads",
+    default=16,
+    type=click.IntRange(1),
+    show_default=True,
+    help="Requests served at once. Half may be streams that only wait.",
+)
+def serve(host: str, port: int, threads: int) -> None:
+    """Serve the whole app over HTTP, with waitress."""
+    from waitress.server import create_server
+
+    app, servers = load_app()
+    if host in LOOPBACK and app.config["TRUSTED_HOSTS"] is None:
+        app.config["TRUSTED_HOSTS"] = ["127.0.0.1", "localhost", "[::1]"]
+    try:
+        # Without a look ahead, waitress does not see a client leave.
+        listener: Any = create_server(
+            app,
+            host=host,
+            port=port,
+            threads=threads,
+            connection_limit=max(100, 4 * threads),
+            channel_request_lookahead=1,
+            outbuf_high_watermark=OUTPUT_BUFFER_BYTES,
+            asyncore_use_poll=True,
+        )
+    except (OSError, ValueError) as error:
+        raise click.ClickException(
+            f"Cannot listen on {host}:{port}: {error}. Choose another --host or --port."
+        ) from None
+    port = (
+        listener.effective_port
+        if hasattr(listener, "effective_port")
+        else listener.effective_listen[0][1]
+    )
+    for server in servers.values():
+        name = f"[{host}]" if ":" in host else host
+        click.echo(f"Serving {server.name} at http://{name}:{port}{server.path}", err=True)
+
+    def stop(*details: object) -> None:
+        watcher.get().waiters.close()
+        raise SystemExit
+
+    signal.signal(signal.SIGTERM, stop)
+    signal.signal(signal.SIGINT, stop)
+    listener.run()

@@ -1,0 +1,91 @@
+"""The user's side of `call`: arguments, progress, questions and the result."""
+
+import re
+from collections.abc import Iterable
+from typing import Any
+
+import click
+
+from ..wire.codec import Json, encode
+from ..wire.messages import sendable
+
+# A tool's text must not be able to drive the terminal.
+CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+TYPES = {"integer": click.INT, "number": click.FLOAT, "boolean": click.BOOL}
+
+
+def _plain(text: Any) -> str:
+    text = text if isinstance(text, str) else encode(text).decode()
+    return CONTROL.sub(lambda found: repr(found[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def read_pairs(pairs: Iterable[str]) -> Json:
+    """Values stay strings: the server decodes each one where its type cannot be a string."""
+    arguments: Json = {}
+    for pair in pairs:
+        key, equals, value = pair.partition("=")
+        if not key or not equals or sendable(pair) != pair:
+            raise click.UsageError(f"{pair!r} is no argument. Write it as KEY=VALUE.")
+        if key in arguments:
+            raise click.UsageError(f"{key!r} is given twice. Write a list as '{key}=[1, 2]'.")
+        arguments[key] = value
+    return arguments
+
+
+def show_event(params: Json) -> None:
+    if "progress" in params:
+        done = "/".join(f"{params[key]:g}" for key in ("progress", "total") if key in params)
+        click.echo(f"[{done}] {_plain(params.get('message', ''))}".rstrip(), err=True)
+    else:
+        click.echo(f"{params['level']}: {_plain(params['data'])}", err=True)
+
+
+def show_result(result: Json) -> None:
+    for block in result["content"]:
+        body = block.get("resource", block)
+        text = body.get("text", f"[{block['type']}: {body.get('uri') or body.get('mimeType')}]")
+        click.echo(_plain(text), err=bool(result.get("isError")))
+
+
+def answer(question: Json) -> Json:
+    """End of input or Ctrl-C dismisses the question."""
+    params = question["params"]
+    click.echo(_plain(params["message"]), err=True)
+    try:
+        if params["mode"] == "url":
+            click.echo(f"Open {_plain(params['url'])}", err=True)
+            return {"action": "accept" if click.confirm("Done?", err=True) else "decline"}
+        schema = params["requestedSchema"]
+        content = {
+            name: _prompt(name, field, name in schema.get("required", ()))
+            for name, field in schema["properties"].items()
+        }
+    except click.Abort:
+        click.echo(err=True)
+        return {"action": "cancel"}
+    return {"action": "accept", "content": {k: v for k, v in content.items() if v is not None}}
+
+
+def _prompt(name: str, field: Json, required: bool) -> Any:
+    label = _plain(field.get("title", name))
+    if "description" in field:
+        label += f" ({_plain(field['description'])})"
+    if field["type"] == "boolean":
+        return click.confirm(label, default=field.get("default", False), err=True)
+    source = field.get("items", field)
+    titled = source.get("oneOf", source.get("anyOf", ()))
+    choices = source.get("enum") or [choice["const"] for choice in titled]
+    kind: Any = click.Choice(choices) if choices else TYPES.get(field["type"], click.STRING)
+    several = field["type"] == "array"
+
+    def read(text: Any) -> Any:
+        if text == "":
+            return None
+        if several and isinstance(text, str):
+            return [kind(part.strip()) for part in text.split(",")]
+        return text if several else kind(text)
+
+    if choices:
+        label += f" [{'any of ' * several}{_plain(', '.join(choices))}]"
+    default = field.get("default", None if required else "")
+    return click.prompt(label, default, value_proc=read, show_default=default != "", err=True)

@@ -1,0 +1,40 @@
+"""Reading one message a line, with a limit on its size."""
+
+import re
+from codecs import BOM_UTF8
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import BinaryIO
+
+from ..wire.codec import decode
+from ..wire.messages import RequestId
+
+# Room for a byte order mark and CRLF, which are no part of the message.
+SLACK = len(BOM_UTF8) + 2
+CHUNK = 64 * 1024
+EDGE = 512
+_ID = rb'"id"\s*:\s*(-?[1-9][0-9]{0,17}|0|"[ !#-\[\]-~]*")\s*'
+# Clients write the id either before the params or after them.
+ID_FIRST = re.compile(rb"^[^{]*\{[^{\[]*?" + _ID + rb",")
+ID_LAST = re.compile(rb"[,{]\s*" + _ID + rb"(,[^{}\[\]]*)?\}\s*$")
+
+
+@dataclass(frozen=True)
+class Oversized:
+    """A line that was dropped, with its id if that could be seen, so its sender stops waiting."""
+
+    id: RequestId | None
+
+
+def read_lines(reader: BinaryIO, limit: int) -> Iterator[bytes | Oversized]:
+    while line := reader.readline(limit + SLACK + 1):
+        message = line.removeprefix(BOM_UTF8).rstrip(b"\r\n")
+        if len(message) <= limit and len(line) <= limit + SLACK:
+            if message.strip():
+                yield message
+            continue
+        head, tail = line[:EDGE], line[-EDGE:]
+        while not tail.endswith(b"\n") and (line := reader.readline(CHUNK)):
+            tail = (tail + line)[-EDGE:]
+        found = ID_FIRST.search(head) or ID_LAST.search(tail)
+        yield Oversized(decode(found[1]) if found else None)

@@ -1,0 +1,50 @@
+"""A bounded pool, which a job leaves when all that it has left to do is wait."""
+
+import queue
+import threading
+from collections.abc import Callable
+
+# A job is given the function that takes it out of the pool.
+Job = Callable[[Callable[[], None]], None]
+
+
+class Pool:
+    """Its threads are daemons, unlike an executor's, so a hung call cannot keep the process."""
+
+    def __init__(self, size: int) -> None:
+        self._size = size
+        self._lock = threading.Lock()
+        self._jobs: queue.SimpleQueue[Job | None] = queue.SimpleQueue()
+        self._threads = 0
+        self._unfinished = 0
+
+    def submit(self, job: Job) -> None:
+        self._account(jobs=1, threads=0)
+        self._jobs.put(job)
+
+    def close(self) -> None:
+        for _ in range(self._size):
+            self._jobs.put(None)
+
+    def _account(self, jobs: int, threads: int) -> None:
+        with self._lock:
+            self._unfinished += jobs
+            self._threads += threads
+            if self._threads < min(self._unfinished, self._size):
+                self._threads += 1
+                threading.Thread(target=self._work, daemon=True).start()
+
+    def _work(self) -> None:
+        member = True
+
+        def leave() -> None:
+            nonlocal member
+            if member:
+                member = False
+                self._account(jobs=-1, threads=-1)
+
+        while member and (job := self._jobs.get()):
+            job(leave)
+            del job
+            if member:
+                self._account(jobs=-1, threads=0)

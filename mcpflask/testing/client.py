@@ -1,0 +1,198 @@
+"""A synchronous MCP client that goes through the app's real endpoint, in this process."""
+
+import contextvars
+import itertools
+import json
+from collections.abc import Generator, Mapping
+from contextlib import closing
+from typing import Any, TypeVar
+
+from werkzeug.test import Client as WSGIClient
+
+from ..http.mirrors import UNREACHABLE, encode_value, mirrored_values
+from ..http.workers import THREADS, UNBOUNDED
+from ..server.binding import Server
+from ..server.context import local_url
+from ..wire.codec import Json, as_json, encode, present
+from ..wire.revisions import (
+    CAPABILITIES,
+    CLIENT_INFO,
+    LEGACY,
+    LIST_FIELD,
+    LOG_LEVEL,
+    NAME_FIELD,
+    VERSION,
+)
+from .outcomes import CallResult, Outcome, PromptResult, ReadResult, RequestFailed
+from .script import Answers, Script
+
+T = TypeVar("T", bound=Outcome)
+
+INFO = {"name": "mcpflask-test-client", "version": "1"}
+ALL_QUESTIONS: Json = {"elicitation": {"form": {}, "url": {}}, "sampling": {}, "roots": {}}
+# A scripted function that keeps giving a wrong answer must fail the test, not hang it.
+MAX_ROUNDS = 50
+
+
+class Client:
+    """Made by `mcp.test_client()`. A JSON-RPC error raises `RequestFailed`."""
+
+    def __init__(
+        self, server: Server, token: str | None, headers: Mapping[str, str], protocol_version: str
+    ) -> None:
+        self._server = server
+        self._http = WSGIClient(server.app, use_cookies=False)
+        self._version = protocol_version
+        self._legacy = protocol_version in LEGACY
+        self._headers = {**({"Authorization": f"Bearer {token}"} if token else {}), **headers}
+        self._session: dict[str, str] | None = None
+        self._ids = itertools.count(1)
+        # What this client declares. Change it before the first request to test a lesser host.
+        self.capabilities: Json = as_json(ALL_QUESTIONS)
+
+    def call(
+        self, name: str, arguments: Mapping[str, Any] | None = None, *, answers: Answers = ()
+    ) -> CallResult:
+        """Call a tool. Its failure is a result with `is_error`, as a model would see it."""
+        __tracebackhide__ = True
+        params = {"name": name, "arguments": arguments or {}}
+        return self._complete(CallResult(), "tools/call", params, answers)
+
+    def read(self, uri: str, *, answers: Answers = ()) -> ReadResult:
+        __tracebackhide__ = True
+        return self._complete(ReadResult(), "resources/read", {"uri": uri}, answers)
+
+    def prompt(
+        self, name: str, arguments: Mapping[str, Any] | None = None, *, answers: Answers = ()
+    ) -> PromptResult:
+        __tracebackhide__ = True
+        sent = {
+            key: value if isinstance(value, str) else encode(value).decode()
+            for key, value in as_json(arguments or {}).items()
+        }
+        return self._complete(
+            PromptResult(), "prompts/get", {"name": name, "arguments": sent}, answers
+        )
+
+    def tools(self) -> list[Json]:
+        return self._list("tools/list")
+
+    def resources(self) -> list[Json]:
+        return self._list("resources/list")
+
+    def prompts(self) -> list[Json]:
+        return self._list("prompts/list")
+
+    def request(self, method: str, params: Mapping[str, Any] | None = None) -> Json:
+        """Send one request and give its result as it came, even if that is `input_required`."""
+        __tracebackhide__ = True
+        if method == "subscriptions/listen" and self._server.settings.subscriptions:
+            raise ValueError("Listening never returns. Test it through mcp.serve_stream.")
+        return self._round(Outcome(), method, as_json(params or {}), Script(()))
+
+    def _list(self, method: str) -> list[Json]:
+        pages = [self.request(method)]
+        while "nextCursor" in pages[-1]:
+            pages.append(self.request(method, {"cursor": pages[-1]["nextCursor"]}))
+        return [entry for page in pages for entry in page[LIST_FIELD[method]]]
+
+    def _complete(self, outcome: T, method: str, params: Json, answers: Answers) -> T:
+        __tracebackhide__ = True
+        script = Script(answers)
+        retry: Json = {}
+        for _ in range(MAX_ROUNDS):
+            outcome.raw = self._round(outcome, method, as_json({**params, **retry}), script)
+            if "inputRequests" not in outcome.raw:
+                return outcome
+            requests = outcome.raw["inputRequests"]
+            outcome.questions += [request["params"] for request in requests.values()]
+            retry = {
+                "requestState": outcome.raw["requestState"],
+                "inputResponses": {key: script.respond(key, one) for key, one in requests.items()},
+            }
+        raise AssertionError(f"The server keeps asking: {outcome.questions[-1]}")
+
+    def _round(self, outcome: Outcome, method: str, params: Json, script: Script) -> Json:
+        __tracebackhide__ = True
+        if self._legacy and self._session is None and method != "initialize":
+            self._initialize()
+        id = next(self._ids)
+        meta: Json = {"progressToken": id}
+        if not self._legacy:
+            meta |= {VERSION: self._version, CAPABILITIES: self.capabilities, CLIENT_INFO: INFO}
+            meta[LOG_LEVEL] = "debug"
+        params = {**params, "_meta": present({**meta, **params.get("_meta", {})})}
+        with closing(self._post({"id": id, "method": method, "params": params})) as messages:
+            final = None
+            for status, message in messages:
+                if "error" in message:
+                    name = params.get(NAME_FIELD.get(method, ""), "")
+                    final = RequestFailed(f"{method} {name}".strip(), status, message["error"])
+                elif "result" in message:
+                    final = message["result"]
+                else:
+                    self._hear(outcome, message, script)
+        if not isinstance(final, dict):
+            raise final or AssertionError(f"{method} got no reply.")
+        return final
+
+    def _hear(self, outcome: Outcome, message: Json, script: Script) -> None:
+        __tracebackhide__ = True
+        if "id" in message:
+            outcome.questions.append(message["params"])
+            key = message["id"].rpartition(":")[0]
+            list(self._post({"id": message["id"], "result": script.respond(key, message)}))
+        elif message["method"] == "notifications/progress":
+            outcome.progress.append(
+                {k: v for k, v in message["params"].items() if k != "progressToken"}
+            )
+        elif message["method"] == "notifications/message":
+            outcome.logs.append(message["params"])
+
+    def _initialize(self) -> None:
+        hello = {
+            "protocolVersion": self._version,
+            "capabilities": self.capabilities,
+            "clientInfo": INFO,
+        }
+        self._version = self.request("initialize", hello)["protocolVersion"]
+        list(self._post({"method": "notifications/initialized"}))
+
+    def _mirrors(self, message: Json) -> dict[str, str]:
+        if self._legacy:
+            return self._session or {}
+        method, params = message["method"], message["params"]
+        values = {"Mcp-Name": params.get(NAME_FIELD.get(method, ""))}
+        if method == "tools/call" and (tool := self._server.tools.get(str(values["Mcp-Name"]))):
+            values.update(mirrored_values(tool.mirrors, params.get("arguments") or {}))
+        sent = {
+            k: encode_value(v) for k, v in values.items() if v is not None and v is not UNREACHABLE
+        }
+        return {"Mcp-Method": method, **sent}
+
+    def _post(self, message: Json) -> Generator[tuple[int, Json], None, None]:
+        """The request has a context to itself, or it would share `g` with the test and the next."""
+        run = contextvars.Context().run
+        headers = {"MCP-Protocol-Version": self._version, **self._mirrors(message), **self._headers}
+        response = run(
+            self._http.post,
+            self._server.path,
+            base_url=local_url(self._server),
+            data=encode({"jsonrpc": "2.0", **message}),
+            content_type="application/json",
+            headers=list({name.lower(): value for name, value in headers.items()}.items()),
+            environ_base={"REMOTE_ADDR": "127.0.0.1", THREADS: UNBOUNDED},
+        )
+        try:
+            if "Mcp-Session-Id" in response.headers:
+                self._session = {"Mcp-Session-Id": response.headers["Mcp-Session-Id"]}
+            if response.is_json:
+                yield response.status_code, json.loads(run(response.get_data))
+                return
+            chunks, rest = response.iter_encoded(), b""
+            while (chunk := run(next, chunks, None)) is not None:
+                *lines, rest = (rest + chunk).split(b"\n")
+                data = (line[5:] for line in lines if line.startswith(b"data:"))
+                yield from ((response.status_code, json.loads(one)) for one in data)
+        finally:
+            run(response.close)
