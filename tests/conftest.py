@@ -1,0 +1,45 @@
+from contextlib import ExitStack
+from functools import partial
+
+import pytest
+from flask import Flask
+from hosts import HOSTS, Host, Posted
+from protocol import MODERN
+
+from mcpflask import MCP
+
+
+@pytest.fixture
+def app(tmp_path):
+    app = Flask("shop", instance_path=str(tmp_path / "instance"), root_path=str(tmp_path))
+    app.config.update(SECRET_KEY="for the tests alone", MCP_BUS_URL="memory://")
+    return app
+
+
+@pytest.fixture
+def mcp(app):
+    return MCP(app, name="shop", version="1.2.3")
+
+
+@pytest.fixture
+def post(app, mcp):
+    """One POST to the endpoint, with correct headers unless others are given."""
+    return partial(Posted, app)
+
+
+@pytest.fixture
+def make_host(app, mcp):
+    with ExitStack() as stack:
+        yield lambda transport, revision: Host(transport, revision, mcp, app, stack)
+
+
+@pytest.fixture(params=HOSTS, ids="-".join)
+def host(request, make_host):
+    """A client on each transport, in each era."""
+    return make_host(*request.param)
+
+
+@pytest.fixture
+def modern(make_host):
+    """One client, for behaviour that neither the transport nor the era has a part in."""
+    return make_host("http", MODERN)
