@@ -115,16 +115,20 @@ class Served(Endpoint):
             return True
 
 
-@contextmanager
 def serving(kind, app, *, workers=1, threads=8, options=(), env=None):
     """Serve the file `app` with sync, gthread, gevent, waitress or serve, on loopback."""
     port = free_port()
     command = [sys.executable, "-m", *command_for(kind, app, port, workers, threads)]
     command[3:3] = options if kind != "serve" else ()
+    return running(command, port, app.parent, env)
+
+
+@contextmanager
+def running(command, port, folder, env=None):
     with tempfile.NamedTemporaryFile() as log:
         process = subprocess.Popen(
             [str(part) for part in command],
-            cwd=app.parent,
+            cwd=folder,
             env={**os.environ, "SECRET_KEY": "for the tests alone", **(env or {})},
             stdout=log,
             stderr=log,
