@@ -13,11 +13,14 @@ from ..server.settings import READERS
 Finding = tuple[str, str]
 
 SECRET = re.compile(
-    r"passw|passphrase|secret|credential|authorization|cookie|(api|access|private).?key"
-    r"|token(?!s|i[sz])|(^|[^a-z])(pin|ssn|pwd|jwt|cvv)($|[^a-z])"
+    r"passw|passphrase|secret(?!ar)|credential|authorization|cookie|(api|access|private).?key"
+    r"|token(?!s|i[sz])|(^|[^a-z])(auth|bearer|otp|pin|ssn|pwd|jwt|cvv)($|[^a-z])"
 )
+WORD_BREAK = re.compile(r"(?<=[a-z])(?=[A-Z])")
+MIN_KEY_LENGTH = 16
 PROPERTY_NAME = re.compile(r"[A-Za-z0-9_.-]{1,64}")
 ROOT_KEYWORDS = ("anyOf", "oneOf", "allOf", "not", "enum", "$ref")
+OBJECT_KEYWORDS = {"properties", "additionalProperties"}
 
 
 def findings(server: Server) -> Iterator[Finding]:
@@ -34,6 +37,7 @@ def findings(server: Server) -> Iterator[Finding]:
         *catalog.prompts.values(),
         *catalog.resources.values(),
         *catalog.templates.values(),
+        *catalog.methods.values(),
     ]
     if not catalog.authenticate and not server.settings.oauth_issuer:
         oauth = server.settings.key("oauth_issuer")
@@ -60,6 +64,8 @@ def _settings(server: Server) -> Iterator[Finding]:
     app, settings = server.app, server.settings
     if not app.secret_key:
         yield "error", "No secret key, so no handler can ask a question over HTTP. Set SECRET_KEY."
+    elif len(app.secret_key) < MIN_KEY_LENGTH:
+        yield "warning", "SECRET_KEY is short enough to guess. Make one with secrets.token_hex()."
     if app.debug:
         yield "warning", "Debug mode shows exceptions to clients. Turn it off in production."
     if settings.subscriptions and settings.bus_url == "memory://":
@@ -73,7 +79,7 @@ def _settings(server: Server) -> Iterator[Finding]:
 
 def _schema(tool: Tool) -> Iterator[Finding]:
     for header, (*_, name) in tool.mirrors.items():
-        if SECRET.search(f"{name} {header}".lower()):
+        if SECRET.search(WORD_BREAK.sub("_", f"{name} {header}").lower()):
             yield "error", f"{name!r} looks secret, and proxies log {header}. Drop its Header."
     schema = tool.input.schema
     for keyword in ROOT_KEYWORDS:
@@ -86,7 +92,7 @@ def _schema(tool: Tool) -> Iterator[Finding]:
         place = repr(".".join(path)) if path else "a schema"
         if member.get("type") == "array" and "items" not in member:
             yield "error", f"{place} is an array without items, which hosts reject. Add items."
-        if member.get("type") == "object" and "properties" not in member:
+        if member.get("type") == "object" and not member.keys() & OBJECT_KEYWORDS:
             yield "warning", f"{place} is an object without properties. Add them, even if empty."
         if "enum" in member and "type" not in member:
             yield "warning", f"{place} is an enum without a type. Add one."

@@ -27,17 +27,25 @@ def load_app() -> tuple[Flask, dict[str, Server]]:
         with redirect_stdout(sys.stderr):
             app = current_app._get_current_object() if current_app else script_info().load_app()  # type: ignore[attr-defined]
     except NoAppException as error:
-        raise click.ClickException(
-            f"{error.message}\nName the app: mcpflask --app APP ..."
-        ) from None
+        # Flask puts a whole traceback in its message for an import that failed within the app.
+        if isinstance(error.__context__, ImportError) and "Traceback" in error.message:
+            raise _failed(error.__context__) from None
+        advice = "Name the app as for flask: mcpflask --app app.py COMMAND"
+        raise click.ClickException(f"{error.message}\n{advice}") from None
     except Exception as error:
-        raise click.ClickException(f"The app failed to load. {_explain(error)}") from None
+        raise _failed(error) from None
     if not servers_of(app):
         raise click.ClickException(f"The app {app.name!r} has no MCP. Add one with MCP(app).")
+    try:
+        # The app may have set a wrong value after it made its MCP.
+        for server in servers_of(app).values():
+            _ = server.settings
+    except (ImportError, RuntimeError, ValueError) as error:
+        raise click.ClickException(str(error)) from None
     return app, servers_of(app)
 
 
-def _explain(error: Exception) -> str:
+def _failed(error: Exception) -> click.ClickException:
     """The error, and the last line of the app's own code that led to it."""
     frames = traceback.extract_tb(error.__traceback__)
     library = (
@@ -48,7 +56,7 @@ def _explain(error: Exception) -> str:
     )
     own = [frame for frame in frames if not frame.filename.startswith(library)]
     place = f"\nAt {own[-1].filename}, line {own[-1].lineno}: {own[-1].line}" if own else ""
-    return f"{type(error).__name__}: {error}{place}"
+    return click.ClickException(f"The app failed to load. {type(error).__name__}: {error}{place}")
 
 
 def load_server(name: str | None) -> Server:

@@ -3,7 +3,7 @@
 import json
 import secrets
 import sys
-from contextlib import redirect_stdout
+from contextlib import closing, redirect_stdout
 
 import click
 
@@ -16,7 +16,7 @@ from ..stdio.runner import local_token
 from ..wire.codec import Json
 from ..wire.messages import outgoing, parse
 from ..wire.revisions import LIST_FIELD, MODERN
-from .terminal import answer, show_event
+from .terminal import answer, plain, show_event
 
 
 class LocalClient:
@@ -25,32 +25,39 @@ class LocalClient:
         self._peer = Peer(local_environ(server, local_token()), local_token())
         self._peer.spare_key = secrets.token_bytes(32)
 
-    def list(self, method: str, cursor: str | None = None) -> list[Json]:
-        page = self.request(method, {"cursor": cursor})
-        rest = self.list(method, page["nextCursor"]) if "nextCursor" in page else []
-        return [*page[LIST_FIELD[method]], *rest]
+    def list(self, method: str) -> list[Json]:
+        pages = [self.request(method, {})]
+        while "nextCursor" in pages[-1]:
+            pages.append(self.request(method, {"cursor": pages[-1]["nextCursor"]}))
+        return [entry for page in pages for entry in page[LIST_FIELD[method]]]
 
     def request(self, method: str, params: Json) -> Json:
-        result = self._round(method, params)
-        while "inputRequests" in result:
-            answers = {key: answer(question) for key, question in result["inputRequests"].items()}
-            retry = {"requestState": result["requestState"], "inputResponses": answers}
-            result = self._round(method, {**params, **retry})
+        """Stdout is for the result alone: not for what a handler prints, nor for a prompt."""
+        with redirect_stdout(sys.stderr):
+            result = self._round(method, params)
+            dismissed = False
+            while "inputRequests" in result:
+                answers = {key: answer(one) for key, one in result["inputRequests"].items()}
+                again, dismissed = dismissed, {"action": "cancel"} in answers.values()
+                # A tool that insists would otherwise leave no way out, not even Ctrl-C.
+                if again and dismissed:
+                    raise click.Abort
+                retry = {"requestState": result["requestState"], "inputResponses": answers}
+                result = self._round(method, {**params, **retry})
         return result
 
     def _round(self, method: str, params: Json) -> Json:
         body = outgoing(method, params, 1)
         call = Call(self._server, self._peer)
         call.begin(parse(body), body)
-        events = exchange(call, in_request(call, _as_terminal))
         try:
-            with redirect_stdout(sys.stderr):
+            with closing(exchange(call, in_request(call, _as_terminal))) as events:
                 while True:
                     if isinstance(event := next(events), bytes):
                         show_event(json.loads(event)["params"])
         except StopIteration as stop:
             if stop.value.error:
-                raise click.ClickException(stop.value.error.message) from None
+                raise click.ClickException(plain(stop.value.error.message)) from None
             result: Json = json.loads(stop.value.body)["result"]
             return result
 

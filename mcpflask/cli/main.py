@@ -1,5 +1,6 @@
 """The `mcpflask` command, with the two subcommands that serve."""
 
+import os
 import signal
 from typing import Any
 
@@ -17,27 +18,54 @@ LOOPBACK = ("127.0.0.1", "localhost", "::1")
 OUTPUT_BUFFER_BYTES = 256 * 1024
 
 
-@click.group(commands=COMMANDS)
+class Group(click.Group):
+    def invoke(self, context: click.Context) -> Any:
+        try:
+            return super().invoke(context)
+        except click.NoSuchOption as error:
+            if any(error.option_name in option.opts for option in self.params):
+                message = f"{error.option_name} goes before {context.invoked_subcommand!r}."
+                raise click.UsageError(message, context) from None
+            raise
+
+
+@click.group(cls=Group, commands=COMMANDS)
 @click.option(
     "--app",
     "-A",
-    envvar="FLASK_APP",
     metavar="APP",
     help="The Flask app or factory, as for `flask --app`: app.py, package.module:create_app.",
 )
+@click.option(
+    "--chdir",
+    type=click.Path(exists=True, file_okay=False),
+    help="Change to this folder first, for the app's .env and its relative paths.",
+)
 @click.version_option(package_name="mcpflask")
 @click.pass_context
-def main(context: click.Context, app: str | None) -> None:
-    """Serve and inspect the MCP side of a Flask app."""
-    context.obj = ScriptInfo(app_import_path=app, set_debug_flag=False)
-    if context.obj.load_dotenv_defaults:
+def main(context: click.Context, app: str | None, chdir: str | None) -> None:
+    """Serve and inspect the MCP side of a Flask app.
+
+    Without --app, the app is that of FLASK_APP, wsgi.py or app.py.
+    """
+    if chdir:
+        os.chdir(chdir)
+    # With this set, an unguarded `app.run()` does nothing as the app is imported.
+    os.environ["FLASK_RUN_FROM_CLI"] = "true"
+    context.obj = info = ScriptInfo(set_debug_flag=False)
+    if info.load_dotenv_defaults:
         load_dotenv()
+    info.app_import_path = app or os.environ.get("FLASK_APP")
 
 
 @main.command()
 @server_option
 def stdio(server: str | None) -> None:
-    """Serve a host on stdin and stdout. MCP_TOKEN stands in for the bearer token."""
+    """Serve a host on stdin and stdout.
+
+    MCP_TOKEN stands in for the bearer token. What the app prints goes to stderr.
+    The `config` command prints the entry with which a host starts this.
+    """
     # Hosts read stdout as protocol, so the app must be imported only after it is redirected.
     claim_stdio()
     run_stdio(load_server(server))
@@ -56,7 +84,10 @@ def stdio(server: str | None) -> None:
     help="Requests served at once. Half may be streams that only wait.",
 )
 def serve(host: str, port: int, threads: int) -> None:
-    """Serve the whole app over HTTP, with waitress."""
+    """Serve the whole app over HTTP, with waitress.
+
+    On loopback only loopback names are trusted as the Host, unless the app sets TRUSTED_HOSTS.
+    """
     from waitress.server import create_server
 
     app, servers = load_app()
@@ -83,9 +114,6 @@ def serve(host: str, port: int, threads: int) -> None:
         if hasattr(listener, "effective_port")
         else listener.effective_listen[0][1]
     )
-    for server in servers.values():
-        name = f"[{host}]" if ":" in host else host
-        click.echo(f"Serving {server.name} at http://{name}:{port}{server.path}", err=True)
 
     def stop(*details: object) -> None:
         watcher.get().waiters.close()
@@ -93,4 +121,7 @@ def serve(host: str, port: int, threads: int) -> None:
 
     signal.signal(signal.SIGTERM, stop)
     signal.signal(signal.SIGINT, stop)
+    name = f"[{host}]" if ":" in host else host
+    for server in servers.values():
+        click.echo(f"Serving {server.name} at http://{name}:{port}{server.path}", err=True)
     listener.run()

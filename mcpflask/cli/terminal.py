@@ -1,7 +1,8 @@
-"""The user's side of `call`: arguments, progress, questions and the result."""
+"""The user's side of a command: arguments, tables, progress, questions and results."""
 
 import re
-from collections.abc import Iterable
+import sys
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import click
@@ -14,9 +15,21 @@ CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 TYPES = {"integer": click.INT, "number": click.FLOAT, "boolean": click.BOOL}
 
 
-def _plain(text: Any) -> str:
+def plain(text: Any) -> str:
     text = text if isinstance(text, str) else encode(text).decode()
     return CONTROL.sub(lambda found: repr(found[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def show(text: str, err: bool = False) -> None:
+    # A pipe on Windows, for one, cannot take every character.
+    encoding = sys.stdout.encoding or "utf-8"
+    click.echo(plain(text).encode(encoding, "backslashreplace").decode(encoding), err=err)
+
+
+def show_table(rows: Sequence[Sequence[str]]) -> None:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in (rows[0], ["-" * width for width in widths], *rows[1:]):
+        show("  ".join(map(str.ljust, row, widths)).rstrip())
 
 
 def read_pairs(pairs: Iterable[str]) -> Json:
@@ -24,7 +37,9 @@ def read_pairs(pairs: Iterable[str]) -> Json:
     arguments: Json = {}
     for pair in pairs:
         key, equals, value = pair.partition("=")
-        if not key or not equals or sendable(pair) != pair:
+        if sendable(pair) != pair:
+            raise click.UsageError(f"{pair!r} is not valid text. Send it in UTF-8.")
+        if not key or not equals:
             raise click.UsageError(f"{pair!r} is no argument. Write it as KEY=VALUE.")
         if key in arguments:
             raise click.UsageError(f"{key!r} is given twice. Write a list as '{key}=[1, 2]'.")
@@ -34,26 +49,26 @@ def read_pairs(pairs: Iterable[str]) -> Json:
 
 def show_event(params: Json) -> None:
     if "progress" in params:
-        done = "/".join(f"{params[key]:g}" for key in ("progress", "total") if key in params)
-        click.echo(f"[{done}] {_plain(params.get('message', ''))}".rstrip(), err=True)
+        done = "/".join(f"{params[key]:.12g}" for key in ("progress", "total") if key in params)
+        click.echo(f"[{done}] {plain(params.get('message', ''))}".rstrip(), err=True)
     else:
-        click.echo(f"{params['level']}: {_plain(params['data'])}", err=True)
+        click.echo(f"{params['level']}: {plain(params['data'])}", err=True)
 
 
 def show_result(result: Json) -> None:
     for block in result["content"]:
         body = block.get("resource", block)
         text = body.get("text", f"[{block['type']}: {body.get('uri') or body.get('mimeType')}]")
-        click.echo(_plain(text), err=bool(result.get("isError")))
+        show(text, err=bool(result.get("isError")))
 
 
 def answer(question: Json) -> Json:
     """End of input or Ctrl-C dismisses the question."""
     params = question["params"]
-    click.echo(_plain(params["message"]), err=True)
+    click.echo(plain(params["message"]), err=True)
     try:
         if params["mode"] == "url":
-            click.echo(f"Open {_plain(params['url'])}", err=True)
+            click.echo(f"Open {plain(params['url'])}", err=True)
             return {"action": "accept" if click.confirm("Done?", err=True) else "decline"}
         schema = params["requestedSchema"]
         content = {
@@ -67,9 +82,9 @@ def answer(question: Json) -> Json:
 
 
 def _prompt(name: str, field: Json, required: bool) -> Any:
-    label = _plain(field.get("title", name))
+    label = plain(field.get("title", name))
     if "description" in field:
-        label += f" ({_plain(field['description'])})"
+        label += f" ({plain(field['description'])})"
     if field["type"] == "boolean":
         return click.confirm(label, default=field.get("default", False), err=True)
     source = field.get("items", field)
@@ -86,6 +101,6 @@ def _prompt(name: str, field: Json, required: bool) -> Any:
         return text if several else kind(text)
 
     if choices:
-        label += f" [{'any of ' * several}{_plain(', '.join(choices))}]"
+        label += f" [{'any of ' * several}{plain(', '.join(choices))}]"
     default = field.get("default", None if required else "")
     return click.prompt(label, default, value_proc=read, show_default=default != "", err=True)

@@ -21,8 +21,9 @@ from .responses import refusal_of
 def local_url(server: Server) -> str:
     """The app's root, under a host that it trusts."""
     config = server.app.config
-    trusted = (host.lstrip(".") for host in config["TRUSTED_HOSTS"] or ())
-    host = config["SERVER_NAME"] or next(trusted, "localhost")
+    trusted = config["TRUSTED_HOSTS"] or "localhost"
+    first = trusted if isinstance(trusted, str) else next(iter(trusted))
+    host = config["SERVER_NAME"] or first.lstrip(".")
     return f"{config['PREFERRED_URL_SCHEME']}://{host}{config['APPLICATION_ROOT']}"
 
 

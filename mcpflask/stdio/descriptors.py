@@ -14,11 +14,20 @@ def claim_stdio() -> tuple[BinaryIO, BinaryIO]:
     Swapping `sys.stdout` would miss C code and child processes. Nothing is flushed first, so
     what was printed earlier and is still buffered goes to stderr too.
     """
-    reader, writer = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
-    with open(os.devnull, "rb") as nothing:
-        os.dup2(nothing.fileno(), 0)
+    pipes = os.dup(0), os.dup(1)
+    _blank(0)
     os.dup2(2, 1)
+    if sys.platform != "win32":
+        # A child of `multiprocessing` would keep the pipes open after this process had gone.
+        os.register_at_fork(after_in_child=lambda: _blank(*pipes))
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A print must not fail a call because of the host's locale.
         sys.stdout.reconfigure(line_buffering=True, errors="backslashreplace")
-    return reader, writer
+    # Unbuffered, or what a broken pipe did not take would be reported at exit.
+    return os.fdopen(pipes[0], "rb"), os.fdopen(pipes[1], "wb", buffering=0)
+
+
+def _blank(*descriptors: int) -> None:
+    with open(os.devnull, "r+b", buffering=0) as nothing:
+        for descriptor in descriptors:
+            os.dup2(nothing.fileno(), descriptor)

@@ -1,4 +1,4 @@
-"""Reading one message a line, with a limit on its size."""
+"""One message a line: reading within a limit on its size, and writing."""
 
 import re
 from codecs import BOM_UTF8
@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import BinaryIO
 
-from ..wire.codec import decode
+from ..wire.codec import decode, one_line
 from ..wire.messages import RequestId
 
 # Room for a byte order mark and CRLF, which are no part of the message.
@@ -38,3 +38,11 @@ def read_lines(reader: BinaryIO, limit: int) -> Iterator[bytes | Oversized]:
             tail = (tail + line)[-EDGE:]
         found = ID_FIRST.search(head) or ID_LAST.search(tail)
         yield Oversized(decode(found[1]) if found else None)
+
+
+def write_line(writer: BinaryIO, message: bytes) -> None:
+    line = one_line(message) + b"\n"
+    # An unbuffered stream may take only a part.
+    while line:
+        line = line[writer.write(line) or len(line) :]
+    writer.flush()

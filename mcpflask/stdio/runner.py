@@ -4,8 +4,10 @@ import os
 import signal
 import sys
 import threading
+from collections.abc import Callable
 from contextlib import suppress
-from typing import NoReturn
+from importlib import import_module
+from typing import BinaryIO, NoReturn
 
 from ..server.binding import Server
 from .descriptors import claim_stdio
@@ -16,16 +18,38 @@ EXIT_SECONDS = 2
 
 
 def local_token() -> str | None:
-    return os.environ.get("MCP_TOKEN", "").strip() or None
+    """People paste a token with its scheme or its line end."""
+    words = os.environ.get("MCP_TOKEN", "").split()
+    if len(words) > 1 and words[0].lower() == "bearer":
+        del words[0]
+    return " ".join(words) or None
 
 
 def run_stdio(server: Server) -> NoReturn:
     reader, writer = claim_stdio()
-    if threading.current_thread() is threading.main_thread():
-        signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with suppress(KeyboardInterrupt):
-        Pipe(server, writer, local_token()).serve(reader)
+    if reader.isatty():
+        print("Reading one JSON-RPC message a line. Ctrl-D ends the input.", file=sys.stderr)
+    pipe = Pipe(server, writer, local_token())
+    with suppress(SystemExit):
+        _on_signal(lambda: sys.exit(0))
+        pipe.serve(_cooperative(reader))
+    # Hosts follow the end of input with SIGTERM, which must not raise into Python's own exit.
+    _on_signal(lambda: os._exit(0))
     watchdog = threading.Timer(EXIT_SECONDS, os._exit, [0])
     watchdog.daemon = True
     watchdog.start()
     sys.exit(0)
+
+
+def _on_signal(action: Callable[[], None]) -> None:
+    if threading.current_thread() is threading.main_thread():
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, lambda *details: action())
+
+
+def _cooperative(reader: BinaryIO) -> BinaryIO:
+    """In an app that gevent has patched, threads are greenlets: a plain read would stop all."""
+    monkey = sys.modules.get("gevent.monkey")
+    if monkey and monkey.is_module_patched("threading"):
+        reader = import_module("gevent.fileobject").FileObjectThread(reader, "rb", close=False)
+    return reader

@@ -29,6 +29,7 @@ from .script import Answers, Script
 T = TypeVar("T", bound=Outcome)
 
 INFO = {"name": "mcpflask-test-client", "version": "1"}
+ACCEPT = "application/json, text/event-stream"
 ALL_QUESTIONS: Json = {"elicitation": {"form": {}, "url": {}}, "sampling": {}, "roots": {}}
 # A scripted function that keeps giving a wrong answer must fail the test, not hang it.
 MAX_ROUNDS = 50
@@ -75,12 +76,15 @@ class Client:
         )
 
     def tools(self) -> list[Json]:
+        __tracebackhide__ = True
         return self._list("tools/list")
 
     def resources(self) -> list[Json]:
+        __tracebackhide__ = True
         return self._list("resources/list")
 
     def prompts(self) -> list[Json]:
+        __tracebackhide__ = True
         return self._list("prompts/list")
 
     def request(self, method: str, params: Mapping[str, Any] | None = None) -> Json:
@@ -91,6 +95,7 @@ class Client:
         return self._round(Outcome(), method, as_json(params or {}), Script(()))
 
     def _list(self, method: str) -> list[Json]:
+        __tracebackhide__ = True
         pages = [self.request(method)]
         while "nextCursor" in pages[-1]:
             pages.append(self.request(method, {"cursor": pages[-1]["nextCursor"]}))
@@ -105,7 +110,7 @@ class Client:
             if "inputRequests" not in outcome.raw:
                 return outcome
             requests = outcome.raw["inputRequests"]
-            outcome.questions += [request["params"] for request in requests.values()]
+            outcome.questions += [request.get("params", {}) for request in requests.values()]
             retry = {
                 "requestState": outcome.raw["requestState"],
                 "inputResponses": {key: script.respond(key, one) for key, one in requests.items()},
@@ -139,9 +144,9 @@ class Client:
     def _hear(self, outcome: Outcome, message: Json, script: Script) -> None:
         __tracebackhide__ = True
         if "id" in message:
-            outcome.questions.append(message["params"])
+            outcome.questions.append(message.get("params", {}))
             key = message["id"].rpartition(":")[0]
-            list(self._post({"id": message["id"], "result": script.respond(key, message)}))
+            self._tell({"id": message["id"], "result": script.respond(key, message)})
         elif message["method"] == "notifications/progress":
             outcome.progress.append(
                 {k: v for k, v in message["params"].items() if k != "progressToken"}
@@ -150,13 +155,20 @@ class Client:
             outcome.logs.append(message["params"])
 
     def _initialize(self) -> None:
+        __tracebackhide__ = True
         hello = {
             "protocolVersion": self._version,
             "capabilities": self.capabilities,
             "clientInfo": INFO,
         }
         self._version = self.request("initialize", hello)["protocolVersion"]
-        list(self._post({"method": "notifications/initialized"}))
+        self._tell({"method": "notifications/initialized"})
+
+    def _tell(self, message: Json) -> None:
+        """An answer that is refused must fail the test, which would otherwise wait for ever."""
+        __tracebackhide__ = True
+        for status, reply in list(self._post(message)):
+            raise RequestFailed(message.get("method", "The answer"), status, reply["error"])
 
     def _mirrors(self, message: Json) -> dict[str, str]:
         if self._legacy:
@@ -172,8 +184,10 @@ class Client:
 
     def _post(self, message: Json) -> Generator[tuple[int, Json], None, None]:
         """The request has a context to itself, or it would share `g` with the test and the next."""
+        __tracebackhide__ = True
         run = contextvars.Context().run
-        headers = {"MCP-Protocol-Version": self._version, **self._mirrors(message), **self._headers}
+        headers = {"Accept": ACCEPT, "MCP-Protocol-Version": self._version}
+        headers |= {**self._mirrors(message), **self._headers}
         response = run(
             self._http.post,
             self._server.path,
@@ -186,8 +200,13 @@ class Client:
         try:
             if "Mcp-Session-Id" in response.headers:
                 self._session = {"Mcp-Session-Id": response.headers["Mcp-Session-Id"]}
-            if response.is_json:
-                yield response.status_code, json.loads(run(response.get_data))
+            if response.mimetype != "text/event-stream":
+                body = run(response.get_data)
+                if response.is_json and b'"jsonrpc"' in body:
+                    yield response.status_code, json.loads(body)
+                elif response.status_code != 202:
+                    # Only WSGI middleware can answer for the endpoint like this.
+                    raise AssertionError(f"The app gave no MCP reply: {response.status} {body!r}")
                 return
             chunks, rest = response.iter_encoded(), b""
             while (chunk := run(next, chunks, None)) is not None:

@@ -11,6 +11,9 @@ Answers = Sequence[Any] | Mapping[str, Any] | Callable[[Json], Any]
 
 class Script:
     def __init__(self, answers: Answers) -> None:
+        __tracebackhide__ = True
+        if isinstance(answers, str) or not isinstance(answers, Sequence | Mapping | Callable):  # type: ignore[arg-type]
+            raise TypeError(f"answers takes one answer a question. Write answers=[{answers!r}].")
         self._answers: Any = answers if callable(answers) else as_json(answers)
 
     def respond(self, key: str, request: Json) -> Json:
@@ -28,6 +31,7 @@ class Script:
 
 
 def _response(method: str, params: Json, answer: Any) -> Json:
+    __tracebackhide__ = True
     if method == "roots/list":
         return {"roots": [{"uri": root} if isinstance(root, str) else root for root in answer]}
     if method == "sampling/createMessage" and isinstance(answer, str):
