@@ -6,7 +6,7 @@ from typing import Any
 
 from flask import Blueprint, Flask, Response, current_app, request
 from flask.blueprints import BlueprintSetupState
-from werkzeug.exceptions import HTTPException, default_exceptions
+from werkzeug.exceptions import HTTPException, MethodNotAllowed, SecurityError, default_exceptions
 
 from ..server.binding import EXTENSION, Server, servers_of
 from ..server.call import CALL, Call
@@ -14,11 +14,11 @@ from ..server.failures import turned_away
 from ..server.responses import refusal_of
 from ..wire.errors import Refusal
 from .bearer import METADATA_PATH, metadata_response
-from .endpoint import serve_post
+from .endpoint import limit_body, serve_post
 from .origin import allow_origin, check_origin, preflight
 from .peer import HttpPeer
 from .replies import refuse
-from .streams import hold_context
+from .teardown import hold_context
 
 # All of them, or an app's catch-all route would answer the ones left out.
 METHODS = ("POST", "GET", "HEAD", "PUT", "PATCH", "DELETE", "OPTIONS")
@@ -42,15 +42,16 @@ def make_blueprint(path: str, bind: Callable[[Flask, str], Server]) -> Blueprint
         app: Any = state.app
         name = f"{state.name_prefix}.{state.name}".lstrip(".")
         if not servers_of(app):
-            # The first of these hooks runs before all others, and the first of those after them.
+            # Flask runs these hooks in order, and the other two kinds in reverse.
             app.url_value_preprocessors[None].insert(0, _first_word)
             app.after_request_funcs[None].insert(0, _last_word)
+            app.teardown_request_funcs[None].insert(0, _forget)
         app.extensions.setdefault(EXTENSION, {})[name] = bind(app, name)
 
     return blueprint
 
 
-def _view() -> Response:
+def _view(**prefix_variables: Any) -> Response:
     return serve_post(request.environ[CALL])
 
 
@@ -72,15 +73,26 @@ def _first_word(endpoint: str | None, values: Any) -> None:
     if CALL in environ:
         return
     peer = HttpPeer(environ, server)
-    environ[CALL] = Call(server, peer)
-    if "HTTP_ORIGIN" in environ:
-        check_origin(peer, server.settings)
+    call = environ[CALL] = Call(server, peer)
+    limit_body(call)
+    try:
+        if "HTTP_ORIGIN" in environ:
+            check_origin(peer, server.settings)
+        if endpoint and environ["REQUEST_METHOD"] == "POST":
+            return
+        peer.response = _other_than_a_post(environ)
+    except Refusal as refusal:
+        refuse(call, refusal)
+    raise HTTPException(response=peer.response)
+
+
+def _other_than_a_post(environ: dict[str, Any]) -> Response:
+    if isinstance(request.routing_exception, SecurityError):
+        raise Refusal(400, f"{request.routing_exception.description} Add it to TRUSTED_HOSTS.")
     if environ["REQUEST_METHOD"] == "OPTIONS":
-        peer.response = preflight(environ)
-        raise HTTPException(response=peer.response)
-    if environ["REQUEST_METHOD"] != "POST":
-        message = "The MCP endpoint takes POST only. It has no GET stream and no session to DELETE."
-        raise Refusal(405, message, headers={"Allow": "POST, OPTIONS"})
+        return preflight(environ)
+    message = "The MCP endpoint takes POST only. It has no GET stream and no session to DELETE."
+    raise Refusal(405, message, headers={"Allow": "POST, OPTIONS"})
 
 
 def _addressed(app: Flask, endpoint: str | None, environ: dict[str, Any]) -> Server | None:
@@ -91,18 +103,23 @@ def _addressed(app: Flask, endpoint: str | None, environ: dict[str, Any]) -> Ser
         for server in servers.values():
             if response := metadata_response(server, environ):
                 raise HTTPException(response=response)
+    # Flask does not route a request whose Host it distrusts, or whose method no rule has.
+    if endpoint is None and isinstance(request.routing_exception, SecurityError | MethodNotAllowed):
+        for server in servers.values():
+            if any(rule.rule == request.path for rule in app.url_map.iter_rules(server.endpoint)):
+                return server
     return None
 
 
 def _last_word(response: Response) -> Response:
     """Whatever the app's hooks and error pages made of the request, the client gets JSON-RPC."""
-    found = _own_call(request.environ) or _unrouted()
+    found = _own_call(request.environ)
     if found is None:
         return response
     call, peer = found
     # A hook may wrap our reply in a new response, to compress it for one.
     if response is not peer.response and not _same_kind(response, peer.response):
-        response = refuse(call, refusal_of(response), response.headers)
+        response = _final(peer) or refuse(call, refusal_of(response), response.headers)
     if "HTTP_ORIGIN" in peer.environ:
         allow_origin(peer, response)
     if peer.stream or call.failure:
@@ -114,16 +131,13 @@ def _same_kind(response: Response, ours: Response | None) -> bool:
     return bool(ours and (ours.status, ours.mimetype) == (response.status, response.mimetype))
 
 
-def _unrouted() -> tuple[Call, HttpPeer] | None:
-    """A request for the endpoint that Flask refused before routing it, as for its Host."""
-    if request.routing_exception is None or request.routing_exception.code == 404:
-        return None
-    app: Flask = current_app._get_current_object()  # type: ignore[attr-defined]
-    for server in servers_of(app).values():
-        if any(rule.rule == request.path for rule in app.url_map.iter_rules(server.endpoint)):
-            peer = HttpPeer(request.environ, server)
-            return Call(server, peer), peer
-    return None
+def _final(peer: HttpPeer) -> Response | None:
+    """A refusal or a preflight's answer stands, whatever the app's hooks then do.
+
+    One of them may well raise, because the hook before the request that it relies on never ran.
+    """
+    ours = peer.response
+    return ours if ours and (ours.status_code >= 400 or ours.status_code == 204) else None
 
 
 def _refuse_exception(error: Exception) -> Any:
@@ -131,14 +145,23 @@ def _refuse_exception(error: Exception) -> Any:
     if found is None:
         raise error
     call, peer = found
-    if isinstance(error, HTTPException) and error.response is peer.response is not None:
-        return error.response
-    call.failure = call.failure or error
-    return refuse(call, turned_away(call, error))
+    call.failure = call.failure or getattr(error, "original_exception", None) or error
+    response = _final(peer) or refuse(call, turned_away(call, error))
+    # A hook that raised once will raise again, ahead of our last word.
+    if "HTTP_ORIGIN" in peer.environ:
+        allow_origin(peer, response)
+    return response
 
 
 def _close_stream(error: BaseException | None) -> None:
     """A stream that never reached the server, because something after the view raised."""
     found = _own_call(request.environ)
-    if found and found[1].stream and not found[1].release:
-        found[1].stream.close()
+    if found and not found[1].release:
+        found[1].end_stream()
+
+
+def _forget(error: BaseException | None) -> None:
+    """The call and its environ refer to each other, which would keep a large body in memory."""
+    environ = request.environ
+    if _own_call(environ):
+        del environ[CALL]

@@ -1,7 +1,7 @@
 """One POST, checked step by step. A refusal at one step runs no later one."""
 
 from flask import Response, request
-from werkzeug.exceptions import ClientDisconnected, RequestEntityTooLarge
+from werkzeug.exceptions import RequestEntityTooLarge
 
 from ..legacy.adapter import serve_legacy
 from ..legacy.conversation import Conversation
@@ -10,11 +10,19 @@ from ..legacy.session import read_session_id, session_id
 from ..server.call import Call
 from ..server.dispatch import exchange, serve_modern
 from ..server.identity import authenticate
-from ..wire.errors import Refusal, too_large
+from ..wire.errors import PARSE_ERROR, Refusal, too_large
 from ..wire.messages import Incoming, Malformed, parse
 from .mirrors import check_standard
 from .peer import HttpPeer
 from .replies import accepted, respond
+
+BROKEN_BODY = "The body was cut short, or its chunks are broken. Send it again, whole."
+
+
+def limit_body(call: Call) -> None:
+    """Before the app's hooks, since whoever touches the body first fixes its limit."""
+    # A chunked body is cut short at the limit without a word, so one byte more is let in.
+    request.max_content_length = call.server.settings.max_message_bytes + 1
 
 
 def serve_post(call: Call) -> Response:
@@ -30,6 +38,10 @@ def serve_post(call: Call) -> Response:
         message = parse(body)
     except Malformed as error:
         call.id = error.id
+        if error.code == PARSE_ERROR and request.content_encoding not in (None, "identity"):
+            raise Refusal(
+                415, "The body is compressed. Send it with no Content-Encoding."
+            ) from None
         raise
     call.begin(message, body)
     version = environ.get("HTTP_MCP_PROTOCOL_VERSION")
@@ -48,16 +60,19 @@ def serve_post(call: Call) -> Response:
 def _read_body(call: Call) -> bytes:
     settings = call.server.settings
     limit = settings.max_message_bytes
-    # A chunked body is cut short at the limit without a word, so one byte more is let in.
-    request.max_content_length = limit + 1
     try:
         body = request.get_data()
     except RequestEntityTooLarge:
         raise too_large(limit, settings.key("max_message_bytes")) from None
-    except (ClientDisconnected, OSError):
-        raise Refusal(400, "The body was cut short. Send it again, whole.") from None
+    # Each server has classes of its own for a broken chunk.
+    except Exception:
+        raise Refusal(400, BROKEN_BODY) from None
     if len(body) > limit:
         raise too_large(limit, settings.key("max_message_bytes"))
+    # Under gunicorn a body that ends early just ends.
+    announced = call.peer.environ.get("CONTENT_LENGTH")
+    if announced != str(len(body)) and len(body) < (request.content_length or 0):
+        raise Refusal(400, BROKEN_BODY)
     return body
 
 

@@ -55,13 +55,15 @@ def _equal(text: str, value: Any) -> bool:
     if isinstance(value, int | float):
         whole = NUMBER.fullmatch(text) and int(text.partition(".")[0]) == value
         # A fraction is the arguments' fault, which has the better message.
-        return bool(whole or text == str(value)) and abs(value) <= MAX_INTEGER
+        return bool(whole or text == str(value))
     return bool(text == value)
 
 
 def _fault(sent: str | None, value: Any, required: bool, encoded: bool = True) -> str | None:
     if sent is None:
         return "is missing" if required and value is not None else None
+    if isinstance(value, int | float) and abs(value) > MAX_INTEGER:
+        return f"cannot carry an integer beyond {MAX_INTEGER}"
     try:
         text = decode_value(sent.strip(" \t")) if encoded else sent.strip(" \t")
     except ValueError as error:

@@ -24,8 +24,10 @@ def check_origin(peer: HttpPeer, settings: Settings) -> None:
     local = LOOPBACK.fullmatch(origin)
     if not listed and not (local and local[1] == peer.environ.get("HTTP_HOST", "").lower()):
         shown = origin[:200].encode("unicode_escape").decode()
+        # Every sandboxed page and local file has the origin "null", so no list can hold it.
+        fix = "Add it to" if "://" in origin else "Serve the page from an origin that is in"
         raise Refusal(
-            403, f"Origin {shown} is not allowed. Add it to {settings.key('allowed_origins')}."
+            403, f"Origin {shown} is not allowed. {fix} {settings.key('allowed_origins')}."
         )
     peer.origin_allowed = True
 

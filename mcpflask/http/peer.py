@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from inspect import GEN_SUSPENDED, getgeneratorstate
 from typing import Any
 
 from flask import Response
-from werkzeug.datastructures import MIMEAccept
 from werkzeug.http import parse_accept_header
 
 from ..server.binding import Server
@@ -26,6 +26,8 @@ class HttpPeer(Peer):
     token_advice = "Send a valid one as Authorization: Bearer TOKEN."
     legacy = False
     origin_allowed = False
+    # Whether it has had a place among the streams that only wait.
+    waits = False
     # Our answer, by which one from the app's hooks is told apart.
     response: Response | None = None
     stream: Exchange | None = None
@@ -41,6 +43,12 @@ class HttpPeer(Peer):
     def has_left(self) -> bool:
         return workers.has_left(self.environ)
 
+    def end_stream(self) -> None:
+        """Cancel the work, unless it has ended."""
+        if self.stream and getgeneratorstate(self.stream) == GEN_SUSPENDED:
+            self.gone = True
+            self.stream.close()
+
     def check_mirrors(self, mirrors: Mapping[str, tuple[str, ...]], arguments: Json) -> None:
         check_params(self.environ, mirrors, arguments, required=not self.legacy)
 
@@ -48,7 +56,10 @@ class HttpPeer(Peer):
         accept = self.environ.get("HTTP_ACCEPT", "").strip()
         if accept in ("", "application/json, text/event-stream"):
             return True
-        return parse_accept_header(accept, MIMEAccept).quality(EVENT_STREAM) > 0
+        # werkzeug's own matching would take `text/event-stream; charset=utf-8` for another type.
+        qualities = {kind.partition(";")[0]: q for kind, q in parse_accept_header(accept.lower())}
+        ranges = (EVENT_STREAM, "text/*", "*/*", "*")
+        return next((qualities[kind] > 0 for kind in ranges if kind in qualities), False)
 
     def can_wait(self) -> bool:
         return self.takes_streams() and self._limit() > 0
@@ -69,4 +80,5 @@ class HttpPeer(Peer):
         if not self.takes_streams():
             raise Refusal(406, self.waiting_advice())
         with watcher.get().watching(self, self._limit()):
+            self.waits = True
             yield

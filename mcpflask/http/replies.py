@@ -56,8 +56,7 @@ def refuse(call: Call, error: ProtocolError, others: Headers | None = None) -> R
     peer = call.peer
     assert isinstance(peer, HttpPeer)
     call.failure = call.failure or error
-    if peer.stream:
-        peer.stream.close()
+    peer.end_stream()
     # Some clients show an error's message only if it has their id, which may not be read yet.
     if call.id is None and 0 < (request.content_length or 0) <= PEEK_BYTES:
         with suppress(Exception):

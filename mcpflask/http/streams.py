@@ -1,11 +1,8 @@
-"""Server-sent events, and keeping the request's context for as long as they last."""
+"""Server-sent events."""
 
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Iterator
 
 from flask import Response
-from flask.globals import request_ctx
-from werkzeug.wsgi import ClosingIterator
 
 from ..server.call import RELEASE, Call, Event
 from ..server.dispatch import Exchange
@@ -33,52 +30,14 @@ def _events(peer: HttpPeer, event: Event, exchange: Exchange) -> Iterator[bytes]
             yield COMMENT if event is None else _frame(event)
         elif peer.release:
             peer.release()
+        else:
+            raise RuntimeError(
+                "An after_request hook is reading an MCP stream that waits for its client, and "
+                "would never finish. Have the hook skip a response whose is_streamed is true."
+            )
         try:
             event = next(exchange)
         except StopIteration as stop:
             if stop.value is not None:
                 yield _frame(stop.value.body)
             return
-
-
-def hold_context(call: Call, peer: HttpPeer, response: Response) -> None:
-    """Take teardown over from Flask, to run it once, at the end, with the call's failure.
-
-    `stream_with_context` tears down before the stream as well as after it. A push in the view
-    leaks if a hook then raises. So the push comes as the final response hands over its body.
-    """
-    context = request_ctx._get_current_object()  # type: ignore[attr-defined]
-    get_app_iter = response.get_app_iter
-    held = False
-
-    def release() -> None:
-        nonlocal held
-        if held:
-            held = False
-            context.pop(call.failure)
-
-    def finish() -> None:
-        try:
-            if peer.stream:
-                peer.stream.close()
-        finally:
-            release()
-
-    def body(chunks: Iterable[bytes]) -> Iterator[bytes]:
-        try:
-            if peer.stream is None:
-                release()
-            yield from chunks
-        finally:
-            finish()
-
-    def hand_over(environ: dict[str, Any]) -> Iterable[bytes]:
-        nonlocal held
-        chunks = get_app_iter(environ)
-        # The test client and the debugger would push it yet again, and pop it out of order.
-        environ.pop("werkzeug.debug.preserve_context", None)
-        context.push()
-        held, peer.release = True, release
-        return ClosingIterator(body(chunks), finish)
-
-    response.get_app_iter = hand_over  # type: ignore[method-assign]

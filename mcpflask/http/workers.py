@@ -3,9 +3,12 @@
 Most of this is private to gunicorn or waitress, so it stays in this file and has safe defaults.
 """
 
+import os
 import select
 import signal
 import sys
+from contextlib import suppress
+from socket import SHUT_RDWR
 from typing import Any
 
 # How many requests the server runs at once, where the caller knows better than we can.
@@ -17,24 +20,40 @@ HANG_UP: int = getattr(select, "POLLRDHUP", 0)
 
 
 def _gunicorn_worker() -> Any:
-    worker = getattr(signal.getsignal(signal.SIGTERM), "__self__", None)
+    # It handles SIGTERM too, but apps and their libraries often take that one over.
+    worker = getattr(signal.getsignal(signal.SIGABRT), "__self__", None)
     return worker if hasattr(worker, "cfg") and hasattr(worker, "alive") else None
 
 
 def is_stopping() -> bool:
     worker = _gunicorn_worker()
-    return worker is not None and not worker.alive
+    return worker is not None and (not worker.alive or worker.ppid != os.getppid())
+
+
+def announce_close(start_response: Any) -> None:
+    """Have gunicorn say `Connection: close`, a header that it does not take from an app."""
+    if force_close := getattr(getattr(start_response, "__self__", None), "force_close", None):
+        force_close()
+
+
+def hang_up(environ: dict[str, Any]) -> None:
+    """After the last byte. A stopping gunicorn would wait seconds for the client to do it."""
+    # An HTTP/2 connection carries other requests too.
+    if "gunicorn.socket" in environ and environ["SERVER_PROTOCOL"].startswith("HTTP/1."):
+        with suppress(OSError):
+            environ["gunicorn.socket"].shutdown(SHUT_RDWR)
 
 
 def _threads(environ: dict[str, Any]) -> int | None:
     if THREADS in environ:
         return int(environ[THREADS])
-    channel = getattr(environ.get("waitress.client_disconnected"), "__self__", None)
+    channel: Any = getattr(environ.get("waitress.client_disconnected"), "__self__", None)
     if hasattr(channel, "adj"):
-        return int(channel.adj.threads)  # type: ignore[union-attr]
+        return int(min(channel.adj.threads, channel.adj.connection_limit))
     if "gunicorn.socket" in environ and (worker := _gunicorn_worker()):
         cooperative = any(kind.__name__ == "AsyncWorker" for kind in type(worker).__mro__)
-        return int(worker.cfg.worker_connections if cooperative else worker.cfg.threads)
+        connections: int = worker.cfg.worker_connections
+        return connections if cooperative else min(connections, int(worker.cfg.threads))
     if "werkzeug.socket" in environ:
         return UNBOUNDED if environ.get("wsgi.multithread") else 1
     return None

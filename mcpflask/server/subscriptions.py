@@ -14,6 +14,7 @@ from ..wire.errors import INVALID_PARAMS, METHOD_NOT_FOUND, ProtocolError
 from ..wire.messages import outgoing, read_params, sendable
 from ..wire.revisions import SUBSCRIPTION_ID
 from .call import RELEASE, Call, Work
+from .identity import Identity
 from .inbox import arrivals, inbox_for, listening
 from .resources import find_resource
 
@@ -50,6 +51,7 @@ def updated_topic(uri: str) -> str:
 
 def announce(server: Server, topic: str, subject: object) -> None:
     if server.settings.subscriptions:
+        subject = subject.subject if isinstance(subject, Identity) else subject
         # The hub has logged it, and has closed the listeners so that they fetch afresh.
         with suppress(BusDown):
             server.hub.get().publish(topic, None if subject is None else sendable(subject))
