@@ -1,0 +1,35 @@
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+HERE = Path(__file__).parent
+
+
+@pytest.fixture(scope="session")
+def run():
+    """A program's output. It must succeed, unless `check=False` leaves the verdict to the test."""
+
+    def run(*command, check=True, **options):
+        done = subprocess.run(
+            list(map(str, command)), capture_output=True, stdin=subprocess.DEVNULL, **options
+        )
+        assert not (check and done.returncode), (done.stdout + done.stderr).decode()
+        return done.stdout.decode()
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def node_project(tmp_path_factory, run):
+    """A folder with the packages of package.json, and the TypeScript client's script."""
+    if not (shutil.which("node") and shutil.which("npm")):
+        pytest.fail("These tests need Node 22 or later, and its npm, on PATH.")
+    version = run("node", "--version").strip()
+    assert int(version[1:].partition(".")[0]) >= 22, f"Node {version} is too old. Use 22 or later."
+    folder = tmp_path_factory.mktemp("node")
+    for name in ("package.json", "typescript_sdk.js"):
+        shutil.copy(HERE / name, folder)
+    run("npm", "install", "--ignore-scripts", "--no-audit", "--no-fund", cwd=folder)
+    return folder
