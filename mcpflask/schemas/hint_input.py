@@ -61,6 +61,7 @@ def parameters_input(parameters: list[Parameter], unknown: Unknown | None) -> In
     completers: dict[str, Callable[..., Any]] = {}
     for parameter in parameters:
         name = parameter.name
+        schemas.note_order(parameter.hint)
         try:
             options = alternatives(parameter.hint)
             schema = any_of(schemas.of(info) for _, info in options)

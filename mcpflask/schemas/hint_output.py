@@ -80,6 +80,7 @@ def _member(index: int, field: mi.Field, twin: Any) -> tuple[str, Any, Any]:
 def hint_output(hint: Any) -> Output:
     options = alternatives(normalise(hint))
     schemas = HintSchemas(loading=False, others=None)
+    schemas.note_order(hint)
     schema = schemas.finish(any_of(schemas.of(info) for _, info in options))
     redump = dumper(Conformer(schema, loading=False, prune=True))
     twins = Twins()

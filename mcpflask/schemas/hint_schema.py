@@ -1,6 +1,6 @@
 """From msgspec's view of a type hint to a portable JSON Schema."""
 
-from typing import Any, get_origin
+from typing import Any, Literal, get_args, get_origin, get_type_hints
 
 import msgspec.inspect as mi
 
@@ -74,6 +74,14 @@ class HintSchemas(Inliner):
         super().__init__()
         self.loading = loading
         self.others = others
+        self._written: dict[frozenset[Any], tuple[Any, ...]] = {}
+
+    def note_order(self, hint: Any) -> None:
+        """msgspec sorts a Literal's values, but "low", "high" should be offered as written."""
+        if get_origin(hint) is Literal:
+            self._written[frozenset(get_args(hint))] = get_args(hint)
+        for inner in get_args(hint):
+            self.note_order(inner)
 
     def of(self, info: mi.Type) -> Json:
         if isinstance(info, mi.Metadata):
@@ -86,7 +94,7 @@ class HintSchemas(Inliner):
         if isinstance(info, mi.DateTimeType | mi.TimeType):
             return ZONED[type(info)][info.tz]
         if isinstance(info, mi.LiteralType):
-            return choices(info.values)
+            return choices(self._written.get(frozenset(info.values), info.values))
         if isinstance(info, mi.EnumType):
             description, _ = read_class_docstring(info.cls)
             return present({**choices(info.cls), "description": description})
@@ -121,6 +129,8 @@ class HintSchemas(Inliner):
 
     def _record(self, info: Record, cls: type) -> Json:
         description, described = read_class_docstring(cls)
+        for hint in get_type_hints(cls).values():
+            self.note_order(hint)
         tag = info.tag if isinstance(info, mi.StructType) else None
         properties: Json = {}
         if isinstance(info, mi.StructType) and info.tag_field:
