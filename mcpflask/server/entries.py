@@ -1,5 +1,6 @@
 """What registration makes of a handler, so that a call only looks it up and runs it."""
 
+import inspect
 import re
 import warnings
 from collections.abc import Callable, Generator
@@ -85,7 +86,10 @@ def check_name(kind: str, name: str) -> None:
     if not name or (kind == "Tool" and not TOOL_NAME.fullmatch(name)):
         raise ValueError("that name is not allowed. Pass name= with letters, digits, _ and -.")
     if not PORTABLE_NAME.fullmatch(name):
+        frame, level = inspect.currentframe(), 1
+        while frame and frame.f_globals.get("__name__", "").startswith("mcpflask."):
+            frame, level = frame.f_back, level + 1
         warnings.warn(
             f"{kind} {name!r}: some hosts reject this name. Use up to 64 letters, digits, _ and -.",
-            stacklevel=4,
+            stacklevel=level,
         )

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any
@@ -47,10 +48,10 @@ class Settings:
 def seconds(value: Any) -> float:
     if isinstance(value, timedelta):
         value = value.total_seconds()
-    number = msgspec.convert(value, float, strict=False)
-    if not 0 <= number < math.inf:
-        raise ValueError("must be a number of seconds, 0 or more")
-    return number
+    with suppress(msgspec.ValidationError):
+        if 0 <= (number := msgspec.convert(value, float, strict=False)) < math.inf:
+            return number
+    raise ValueError("a time must be a timedelta or a number of seconds, 0 or more")
 
 
 def _positive(read: Callable[[Any], float]) -> Callable[[Any], float]:

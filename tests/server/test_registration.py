@@ -1,0 +1,89 @@
+import socket
+from typing import Annotated
+
+import pytest
+
+from mcpflask import MCP, Header
+
+
+def nothing():
+    pass
+
+
+@pytest.mark.parametrize("name", ["shop.search", "x" * 65])
+def test_name_that_only_some_hosts_take_warns_at_the_authors_line(mcp, modern, name):
+    with pytest.warns(UserWarning, match="some hosts reject this name") as caught:
+        mcp.tool(name=name)(nothing)
+    assert caught[0].filename == __file__
+    assert modern.call(name)["content"] == []
+
+
+@pytest.mark.parametrize("name", ["", "two words", "a/b", "größe", "x" * 129, "line\n"])
+def test_name_that_the_specification_forbids_fails(mcp, name):
+    with pytest.raises(ValueError, match="that name is not allowed"):
+        mcp.tool(name=name)(nothing)
+
+
+@pytest.mark.parametrize("kind", ["tool", "prompt"])
+def test_duplicate_name_names_the_handler_that_has_it(mcp, kind):
+    getattr(mcp, kind)(nothing)
+    with pytest.raises(ValueError, match=r"'nothing': that name is taken by .*\.nothing"):
+        getattr(mcp, kind)(name="nothing")(lambda: None)
+
+
+def test_templates_that_match_the_same_uris_are_duplicates(mcp):
+    mcp.resource("shop://{a}")(lambda a: a)
+    with pytest.raises(ValueError, match=r"the URI 'shop://\{b\}' is taken"):
+        mcp.resource("shop://{b}")(lambda b: b)
+
+
+def test_unsupported_annotation_names_the_handler_and_the_parameter(mcp):
+    def send(line: socket.socket):
+        pass
+
+    def connect() -> socket.socket:
+        pass
+
+    with pytest.raises(TypeError, match="Tool 'send': parameter 'line' has an unsupported"):
+        mcp.tool(send)
+    with pytest.raises(TypeError, match="Tool 'connect': the return annotation is not supported"):
+        mcp.tool(connect)
+
+
+def test_header_rule_names_the_tool(mcp):
+    def search(ratio: Annotated[float, Header("Ratio")]):
+        pass
+
+    with pytest.raises(TypeError, match="Tool 'search': parameter 'ratio' is a float"):
+        mcp.tool(search)
+
+
+async def trickle():
+    yield
+
+
+@pytest.mark.parametrize(
+    ("mistake", "advice"),
+    [
+        (lambda mcp: MCP("shop"), r"MCP\(name='shop'\)"),
+        (lambda mcp: mcp.tool("search"), r"@tool\(name='search'\)"),
+        (lambda mcp: mcp.tool(trickle), "Use a plain generator"),
+        (lambda mcp: mcp.tool(when=True)(nothing), "when= takes a function"),
+        (lambda mcp: mcp.tool(unknown="ignore")(nothing), "'raise' or 'exclude'"),
+        (lambda mcp: mcp.tool(requires=["elicitation"])(nothing), "such as Form"),
+        (lambda mcp: mcp.resource(nothing), "needs its URI"),
+        (lambda mcp: mcp.resource("guide")(nothing), "is no URI template"),
+        (lambda mcp: mcp.resource("a://{id}")(nothing), "Add a parameter of that name"),
+        (lambda mcp: mcp.resource("a://b{?id}")(lambda id: id), "Give it a default"),
+        (lambda mcp: mcp.resource("a://{x}{y}")(lambda x, y: x), "is ambiguous"),
+        (lambda mcp: mcp.resource("a://{#x}")(lambda x: x), "unsupported expression"),
+        (lambda mcp: mcp.resource("a://b", ttl=-1)(nothing), "0 or more"),
+        (lambda mcp: mcp.resource("a://b", ttl="soon")(nothing), "seconds"),
+        (lambda mcp: mcp.resource("a://b", cache_scope="shared")(nothing), "'private' or"),
+        (lambda mcp: mcp.resource("a://b", items=list)(nothing), "URI with variables"),
+        (lambda mcp: mcp.errorhandler(nothing), "an exception class"),
+    ],
+)
+def test_authors_mistake_fails_at_registration_and_names_the_fix(mcp, mistake, advice):
+    with pytest.raises((TypeError, ValueError), match=advice):
+        mistake(mcp)

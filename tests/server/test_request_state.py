@@ -1,0 +1,106 @@
+import json
+import time
+from pathlib import Path
+
+import pytest
+from flask import Flask
+from hosts import Posted
+from protocol import call, request, text_of
+
+from mcpflask import MCP, Identity, confirm, remember
+
+YES = {"action": "accept", "content": {"confirm": True}}
+
+
+class Worker:
+    """One of several processes that run the same program."""
+
+    def __init__(self, name="shop", **config):
+        self.app = Flask("shop")
+        self.app.config.update({"SECRET_KEY": "for the tests alone", **config})
+        self.runs = 0
+        mcp = MCP(self.app, name=name)
+        mcp.authenticate(lambda token: Identity(token, client_id="editor"))
+
+        def wipe(table: str, rows: int = 1):
+            self.runs += 1
+            backup = remember("backup", lambda: f"{table}.bak")
+            return f"{backup} {confirm('Sure?')} {confirm('Really?', key='really')}"
+
+        mcp.tool(wipe)
+        mcp.tool(name="purge")(wipe)
+        mcp.prompt(wipe)
+
+    def send(self, message, caller="ada", **retry):
+        message = {**message, "params": {**message["params"], **retry}}
+        return Posted(self.app, message, {"Authorization": f"Bearer {caller}"}).last()
+
+    def answer(self, message, asked, caller="ada"):
+        answers = dict.fromkeys(asked["inputRequests"], YES)
+        return self.send(
+            message, caller, requestState=asked["requestState"], inputResponses=answers
+        )
+
+
+WIPE = call("wipe", {"table": "sales", "rows": 3})
+
+
+@pytest.fixture
+def asked():
+    return Worker().send(WIPE)["result"]
+
+
+def assert_refused(worker, response, cause="was altered, or belongs to another call"):
+    assert response["error"]["code"] == -32602
+    assert cause in response["error"]["message"]
+    assert worker.runs == 0
+
+
+def test_each_round_may_reach_another_worker_with_its_keys_in_another_order(asked):
+    second = Worker().answer(call("wipe", {"rows": 3, "table": "sales"}), asked)["result"]
+    assert text_of(Worker().answer(WIPE, second)["result"]) == "sales.bak True True"
+
+
+def test_state_with_any_one_character_altered_is_refused(asked):
+    worker, token = Worker(), asked["requestState"]
+    changed = [token[:at] + "AB"[token[at] == "A"] + token[at + 1 :] for at in range(len(token))]
+    for altered in [*changed, token + "=", token + "\n", token[:-1], "", 7, {}]:
+        assert_refused(worker, worker.answer(WIPE, {**asked, "requestState": altered}))
+
+
+@pytest.mark.parametrize(
+    ("options", "message", "caller"),
+    [
+        ({}, call("wipe", {"table": "sales", "rows": 300}), "ada"),
+        ({}, call("purge", WIPE["params"]["arguments"]), "ada"),
+        ({}, request("prompts/get", WIPE["params"]), "ada"),
+        ({}, WIPE, "bo"),
+        ({"name": "depot"}, WIPE, "ada"),
+        ({"SECRET_KEY": "another"}, WIPE, "ada"),
+    ],
+    ids=["arguments", "name", "method", "caller", "server", "key"],
+)
+def test_state_moved_to_another_call_is_refused(asked, options, message, caller):
+    worker = Worker(**options)
+    assert_refused(worker, worker.answer(message, asked, caller))
+
+
+def test_state_expires(asked, monkeypatch):
+    later = time.time() + 90
+    monkeypatch.setattr(time, "time", lambda: later)
+    assert "result" in Worker().answer(WIPE, asked)
+    worker = Worker(MCP_STATE_TTL=60)
+    assert_refused(worker, worker.answer(WIPE, asked), "has expired")
+
+
+def test_state_outlives_a_change_of_key_and_is_signed_anew(asked):
+    rotated = Worker(SECRET_KEY="new", SECRET_KEY_FALLBACKS=["for the tests alone"])
+    second = rotated.answer(WIPE, asked)["result"]
+    assert text_of(Worker(SECRET_KEY="new").answer(WIPE, second)["result"]) == "sales.bak True True"
+
+
+def test_version_1_state_still_opens_whole():
+    """It holds a remembered value, an answer and a pending question. Never regenerate it."""
+    stored = json.loads(Path(__file__).with_name("v1_request_state.json").read_text())
+    result = Worker(MCP_STATE_TTL=10**10).answer(WIPE, stored)["result"]
+    assert text_of(result) == "remembered.bak True True"
