@@ -1,0 +1,106 @@
+"""Compare mcpflask with its peers, and measure how it grows. Prints Markdown.
+
+Needs Linux, two cores, wrk, and the packages in requirements.txt. A full run takes about
+eight minutes and redraws docs/benchmark.svg. A wrong reply ends the run with an error; a
+missed target is only reported.
+"""
+
+import argparse
+import os
+import shutil
+import signal
+import sys
+from pathlib import Path
+
+sys.path.insert(1, str(Path(__file__).parent / "apps"))
+sys.path.insert(1, str(Path(__file__).parents[1]))
+
+import chart
+import endurance
+import growth
+import listeners
+import machine
+import scaling
+import stalled
+import stdio
+import throughput
+from contenders import CONTENDERS
+from loads import LOADS
+from protocol import ROOT
+from report import Report
+
+SECTIONS = {
+    "http": throughput,
+    "stdio": stdio,
+    "workers": scaling,
+    "listeners": listeners,
+    "growth": growth,
+    "endurance": endurance,
+    "stalled": stalled,
+}
+NEED_WRK = {"http", "workers"}
+LISTS = {"sections": SECTIONS, "loads": LOADS, "contenders": CONTENDERS}
+NUMBERS = {
+    "rounds": (5, "rounds of each measurement"),
+    "seconds": (2, "length of a round"),
+    "listeners": (5000, "idle listeners"),
+    "calls": (100_000, "mixed calls"),
+    "streams": (1000, "abandoned streams"),
+}
+
+
+def positive(text):
+    if int(text) < 1:
+        raise ValueError(text)
+    return int(text)
+
+
+def read_options():
+    parser = argparse.ArgumentParser(description=__doc__)
+    for name, choices in LISTS.items():
+        parser.add_argument(
+            f"--{name}",
+            nargs="+",
+            choices=choices,
+            default=list(choices),
+            metavar="NAME",
+            help=f"any of {', '.join(choices)} (default: all)",
+        )
+    for name, (default, meaning) in NUMBERS.items():
+        help = f"{meaning} (default: {default})"
+        parser.add_argument(f"--{name}", type=positive, default=default, metavar="N", help=help)
+    parser.add_argument(
+        "--chart",
+        type=Path,
+        metavar="FILE",
+        help="where to draw the HTTP loads (default: docs/benchmark.svg if no option is given)",
+    )
+    options = parser.parse_args()
+    if options == parser.parse_args([]):
+        options.chart = ROOT / "docs" / "benchmark.svg"
+    if options.chart and "http" not in options.sections:
+        parser.error("The chart shows the http section. Add that to --sections.")
+    if NEED_WRK & set(options.sections) and not shutil.which("wrk"):
+        parser.error("wrk makes the HTTP load, and is not on PATH. Install it: apt install wrk")
+    if len(machine.CORES) < 2:
+        parser.error("The server and the load need a core each, and there is only one.")
+    return options
+
+
+def main():
+    options, report = read_options(), Report()
+    # As for Ctrl-C, so that no server outlives the run.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    report.heading("Benchmark", 1)
+    report.text(machine.describe())
+    # wrk and our own clients inherit this. Servers move to the other core as they start.
+    os.sched_setaffinity(0, {machine.LOAD_CORE})
+    for name in options.sections:
+        figures = SECTIONS[name].measure(options, report)
+        if name == "http" and options.chart:
+            options.chart.write_text(chart.draw(figures), "utf-8")
+    report.verdicts()
+
+
+if __name__ == "__main__":
+    main()
