@@ -41,6 +41,7 @@ def command_for(kind, app, port, workers, threads):
         "gthread": [*gunicorn, "--threads", threads],
         "gevent": [*gunicorn, "-k", "gevent"],
         "waitress": ["waitress", f"--listen={address}", f"--threads={threads}", module],
+        "flask": ["flask", "--app", app, "run", "--port", port],
         "serve": ["mcpflask", "--app", app, "serve", "--port", port, "--threads", threads],
     }[kind]
 
@@ -116,7 +117,7 @@ class Served(Endpoint):
 
 
 def serving(kind, app, *, workers=1, threads=8, options=(), env=None):
-    """Serve the file `app` with sync, gthread, gevent, waitress or serve, on loopback."""
+    """Serve the file `app` with sync, gthread, gevent, waitress, flask or serve, on loopback."""
     port = free_port()
     command = [sys.executable, "-m", *command_for(kind, app, port, workers, threads)]
     command[3:3] = options if kind != "serve" else ()
@@ -125,11 +126,16 @@ def serving(kind, app, *, workers=1, threads=8, options=(), env=None):
 
 @contextmanager
 def running(command, port, folder, env=None):
-    with tempfile.NamedTemporaryFile() as log:
+    with (
+        tempfile.NamedTemporaryFile() as log,
+        tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as runtime,
+    ):
+        # gunicorn would otherwise take over the control socket in the user's home.
+        own = {"SECRET_KEY": "for the tests alone", "XDG_RUNTIME_DIR": runtime}
         process = subprocess.Popen(
             [str(part) for part in command],
             cwd=folder,
-            env={**os.environ, "SECRET_KEY": "for the tests alone", **(env or {})},
+            env={**os.environ, **own, **(env or {})},
             stdout=log,
             stderr=log,
             start_new_session=True,

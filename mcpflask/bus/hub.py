@@ -85,8 +85,14 @@ class Hub:
 
     def publish(self, topic: str, data: Any = None) -> None:
         message = encode(Envelope(1, topic, data))
-        with self.reaching() as bus:
-            bus.publish(message)
+        try:
+            with self.reaching() as bus:
+                bus.publish(message)
+        except BusDown as error:
+            # A full disk or a read-only Redis can still be read, so the reader would never notice.
+            if reader := self._reader:
+                self._give_up(reader, error)
+            raise
 
     @contextmanager
     def subscribed(self, subscriber: Subscriber, topics: Collection[str]) -> Iterator[None]:
@@ -118,20 +124,26 @@ class Hub:
                 for message in messages:
                     reader.settled.set()
                     with self._lock:
+                        if reader.error:
+                            return
                         if not reader.topics:
                             self._reader = None
                             return
                     if message is not None:
                         self._deliver(reader, message)
         except BusDown as error:
-            with self._lock:
-                if self._reader is reader:
-                    self._reader = None
-                reader.error = error
-                orphans = list(reader.topics.get("", ()))
-            reader.settled.set()
-            for subscriber in orphans:
-                self._tell(subscriber.lose)
+            self._give_up(reader, error)
+
+    def _give_up(self, reader: Reader, error: BusDown) -> None:
+        with self._lock:
+            if self._reader is not reader:
+                return
+            self._reader = None
+            reader.error = error
+            orphans = list(reader.topics.get("", ()))
+        reader.settled.set()
+        for subscriber in orphans:
+            self._tell(subscriber.lose)
 
     def _deliver(self, reader: Reader, message: bytes) -> None:
         try:

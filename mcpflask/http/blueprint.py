@@ -13,7 +13,7 @@ from ..server.call import CALL, Call
 from ..server.failures import turned_away
 from ..server.responses import refusal_of
 from ..wire.errors import Refusal
-from .bearer import METADATA_PATH, metadata_response
+from .bearer import serve_metadata
 from .endpoint import limit_body, serve_post
 from .origin import allow_origin, check_origin, preflight
 from .peer import HttpPeer
@@ -46,6 +46,7 @@ def make_blueprint(path: str, bind: Callable[[Flask, str], Server]) -> Blueprint
             app.url_value_preprocessors[None].insert(0, _first_word)
             app.after_request_funcs[None].insert(0, _last_word)
             app.teardown_request_funcs[None].insert(0, _forget)
+            serve_metadata(app)
         app.extensions.setdefault(EXTENSION, {})[name] = bind(app, name)
 
     return blueprint
@@ -65,7 +66,7 @@ def _first_word(endpoint: str | None, values: Any) -> None:
     """Method and Origin, ahead of the app's hooks, which may ask for a login or a CSRF token."""
     app: Flask = current_app._get_current_object()  # type: ignore[attr-defined]
     environ = request.environ
-    server = _addressed(app, endpoint, environ)
+    server = _addressed(app, endpoint)
     if server is None:
         return
     if csrf := app.extensions.get("csrf"):
@@ -95,14 +96,10 @@ def _other_than_a_post(environ: dict[str, Any]) -> Response:
     raise Refusal(405, message, headers={"Allow": "POST, OPTIONS"})
 
 
-def _addressed(app: Flask, endpoint: str | None, environ: dict[str, Any]) -> Server | None:
+def _addressed(app: Flask, endpoint: str | None) -> Server | None:
     servers = servers_of(app)
     if endpoint and endpoint.endswith(".endpoint"):
         return servers.get(endpoint.removesuffix(".endpoint"))
-    if METADATA_PATH in environ.get("SCRIPT_NAME", "") + environ.get("PATH_INFO", ""):
-        for server in servers.values():
-            if response := metadata_response(server, environ):
-                raise HTTPException(response=response)
     # Flask does not route a request whose Host it distrusts, or whose method no rule has.
     if endpoint is None and isinstance(request.routing_exception, SecurityError | MethodNotAllowed):
         for server in servers.values():

@@ -6,12 +6,12 @@ at the last moment, when the server has accepted the response's headers.
 """
 
 from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
 from functools import cache
 from typing import Any
 
 from flask import Response
 from flask.globals import request_ctx
-from werkzeug.wsgi import ClosingIterator
 
 from ..server.call import Call
 from . import workers
@@ -20,60 +20,72 @@ from .peer import HttpPeer
 
 def hold_context(call: Call, peer: HttpPeer, response: Response) -> None:
     response.__class__ = _holding(type(response))  # type: ignore[arg-type]
-    vars(response)["_hold"] = Hold(call, peer)
+    vars(response)["_held_for"] = (call, peer)
 
 
 @cache
 def _holding(kind: Any) -> Any:
     """A subclass, because the app may have a response class of its own."""
 
-    def call(self: Any, environ: dict[str, Any], start_response: Any) -> Any:
-        hold: Hold = vars(self).pop("_hold")
-        if hold.peer.waits:
-            workers.announce_close(start_response)
-        return hold.begin(kind.__call__(self, environ, start_response))
+    def respond(self: Any, environ: dict[str, Any], start_response: Any) -> HeldBody:
+        call, peer = vars(self).pop("_held_for")
+        last = peer.waits and workers.announce_close(start_response)
+        return HeldBody(call, peer, kind.__call__(self, environ, start_response), last)
 
-    return type(kind.__name__, (kind,), {"__call__": call})
+    return type(kind.__name__, (kind,), {"__call__": respond})
 
 
-class Hold:
-    def __init__(self, call: Call, peer: HttpPeer) -> None:
-        self.call = call
-        self.peer = peer
-        self._context: Any = None
+class HeldBody:
+    """A response's body, with the request's context pushed until it ends or only waits."""
 
-    def begin(self, chunks: Iterable[bytes]) -> Iterable[bytes]:
+    def __init__(self, call: Call, peer: HttpPeer, chunks: Iterable[bytes], last: bool) -> None:
+        self._call = call
+        self._peer = peer
+        self._chunks = chunks
+        self._iterator = iter(chunks)
+        # Whether the client was told that its connection ends with this response.
+        self._last = last
         # The test client and the debugger would push it yet again, and pop it out of order.
-        self.peer.environ.pop("werkzeug.debug.preserve_context", None)
-        self._context = request_ctx._get_current_object()  # type: ignore[attr-defined]
+        peer.environ.pop("werkzeug.debug.preserve_context", None)
+        self._context: Any = request_ctx._get_current_object()  # type: ignore[attr-defined]
         self._context.push()
-        self.peer.release = self._release
-        # A generator that was never started has no `finally` to run.
-        return ClosingIterator(self._body(chunks), [self._finish, self._closed])
+        peer.release = self._release
 
-    def _body(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
+    def __iter__(self) -> Iterator[bytes]:
+        return self
+
+    def __next__(self) -> bytes:
+        if self._peer.stream is None:
+            self._release()
         try:
-            if self.peer.stream is None:
-                self._release()
-            yield from chunks
+            return next(self._iterator)
         except BaseException as error:
-            if not isinstance(error, GeneratorExit):
-                self.call.failure = self.call.failure or error
-            raise
-        finally:
+            if not isinstance(error, StopIteration):
+                self._call.failure = self._call.failure or error
             self._finish()
+            raise
+
+    def close(self) -> None:
+        with ExitStack() as afterwards:
+            if self._last or self._peer.closing:
+                afterwards.callback(workers.hang_up, self._peer.environ)
+            if hasattr(self._chunks, "close"):
+                afterwards.callback(self._chunks.close)
+            self._finish()
+
+    def _finish(self) -> None:
+        try:
+            self._peer.end_stream()
+        finally:
+            self._release()
 
     def _release(self) -> None:
         context, self._context = self._context, None
         if context is not None:
-            context.pop(self.call.failure)
+            # It would keep the call, and with it a large body, until the next garbage collection.
+            self._peer.release = _released
+            context.pop(self._call.failure)
 
-    def _finish(self) -> None:
-        try:
-            self.peer.end_stream()
-        finally:
-            self._release()
 
-    def _closed(self) -> None:
-        if self.peer.closing:
-            workers.hang_up(self.peer.environ)
+def _released() -> None:
+    """A 2025 call that asks twice releases twice."""

@@ -30,14 +30,15 @@ def is_stopping() -> bool:
     return worker is not None and (not worker.alive or worker.ppid != os.getppid())
 
 
-def announce_close(start_response: Any) -> None:
+def announce_close(start_response: Any) -> bool:
     """Have gunicorn say `Connection: close`, a header that it does not take from an app."""
     if force_close := getattr(getattr(start_response, "__self__", None), "force_close", None):
         force_close()
+    return force_close is not None
 
 
 def hang_up(environ: dict[str, Any]) -> None:
-    """After the last byte. A stopping gunicorn would wait seconds for the client to do it."""
+    """After the last byte. gunicorn would wait seconds for the client to do it."""
     # An HTTP/2 connection carries other requests too.
     if "gunicorn.socket" in environ and environ["SERVER_PROTOCOL"].startswith("HTTP/1."):
         with suppress(OSError):
