@@ -5,15 +5,16 @@ from typing import Any
 from urllib.parse import unquote, urlsplit
 from weakref import WeakKeyDictionary
 
-from flask import Response
+from flask import Flask, Response
 
-from ..server.binding import Server
+from ..server.binding import Server, servers_of
 from ..server.call import Call
 from ..server.identity import Identity
 from ..wire.codec import encode, present
 from ..wire.errors import Refusal
 
 METADATA_PATH = "/.well-known/oauth-protected-resource"
+METADATA_METHODS = ("GET", "HEAD", "OPTIONS")
 METADATA_HEADERS = {
     # It is public, and a browser-based client must read it before it has any standing.
     "Access-Control-Allow-Origin": "*",
@@ -47,13 +48,23 @@ def metadata_url(resource: str) -> str:
     return url._replace(path=METADATA_PATH + ("" if url.path == "/" else url.path)).geturl()
 
 
-def metadata_response(server: Server, environ: dict[str, Any]) -> Response | None:
+def serve_metadata(app: Flask) -> None:
+    """Ahead of Flask: the app's hooks would ask for a login, or fail where the others never ran."""
+    inner = app.wsgi_app
+
+    def wsgi_app(environ: dict[str, Any], start_response: Any) -> Any:
+        if METADATA_PATH in environ.get("SCRIPT_NAME", "") + environ.get("PATH_INFO", ""):
+            for server in servers_of(app).values():
+                if response := _metadata(server, environ):
+                    return response(environ, start_response)
+        return inner(environ, start_response)
+
+    app.wsgi_app = wsgi_app  # type: ignore[method-assign]
+
+
+def _metadata(server: Server, environ: dict[str, Any]) -> Response | None:
     settings = server.settings
-    if settings.oauth_resource is None or environ["REQUEST_METHOD"] not in (
-        "GET",
-        "HEAD",
-        "OPTIONS",
-    ):
+    if settings.oauth_resource is None or environ["REQUEST_METHOD"] not in METADATA_METHODS:
         return None
     wanted = unquote(urlsplit(metadata_url(settings.oauth_resource)).path, "latin-1")
     path = environ.get("PATH_INFO", "")

@@ -4,11 +4,12 @@ import logging
 import threading
 import time
 from collections import deque
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 from urllib.error import HTTPError
 from urllib.parse import urlsplit
-from urllib.request import Request, urlopen
+from urllib.request import HTTPRedirectHandler, Request, build_opener
 
 import jwt
 
@@ -83,18 +84,21 @@ class Issuer:
             if key.get("alg", header["alg"]) == header["alg"] and key.get("use", "sig") == "sig"
         ]
 
-    def _candidates(self, header: Json) -> list[Json]:
-        """A key that we do not know may be a new one, so the issuer is asked again."""
-        if keys := self._known(header):
-            return keys
-        if self._lock.acquire(timeout=TIMEOUT_SECONDS):
-            try:
-                return self._known(header) or self._refreshed(header)
-            finally:
-                self._lock.release()
-        raise _unavailable()
+    def _candidates(self, header: Json) -> Iterator[Json]:
+        """If no key that we know will do, a new one may, even under an old id or none."""
+        tried = self._keys
+        yield from self._known(header)
+        if not self._lock.acquire(timeout=TIMEOUT_SECONDS):
+            raise _unavailable()
+        try:
+            # Another thread may have asked while this one waited.
+            if self._keys is tried:
+                self._refresh()
+        finally:
+            self._lock.release()
+        yield from self._known(header)
 
-    def _refreshed(self, header: Json) -> list[Json]:
+    def _refresh(self) -> None:
         now = time.monotonic()
         if len(self._fetches) < FETCHES or now - self._fetches[0] >= WINDOW_SECONDS:
             self._fetches.append(now)
@@ -108,30 +112,49 @@ class Issuer:
                 self._down = True
         if self._down:
             raise _unavailable()
-        return self._known(header)
 
     def _keys_url(self) -> str:
         """From RFC 8414's metadata, or else from OpenID Connect's in either of its places."""
         url = urlsplit(self._url)
         origin, path = f"{url.scheme}://{url.netloc}", url.path.rstrip("/")
-        for address in (
+        addresses = (
             f"{origin}/.well-known/oauth-authorization-server{path}",
             f"{origin}/.well-known/openid-configuration{path}",
             f"{origin}{path}/.well-known/openid-configuration",
-        ):
-            with suppress(HTTPError, ValueError):
+        )
+        faults = []
+        for address in dict.fromkeys(addresses):
+            try:
                 metadata = _fetch(address)
-                if metadata.get("issuer") == self._url and "jwks_uri" in metadata:
-                    keys_url = str(metadata["jwks_uri"])
-                    if urlsplit(keys_url).scheme in ("https", url.scheme):
-                        return keys_url
-        raise LookupError("it publishes no metadata with this exact issuer and a jwks_uri")
+                if (named := metadata.get("issuer")) != self._url:
+                    raise ValueError(f"it names the issuer {named!r}. Set ours to exactly that")
+                keys_url = str(metadata.get("jwks_uri"))
+                if urlsplit(keys_url).scheme not in ("https", url.scheme):
+                    raise ValueError("it has no https jwks_uri")
+                return keys_url
+            except ValueError as error:
+                faults.append(f"{address}: {error}")
+        raise LookupError("; ".join(faults))
 
 
-def _fetch(url: str) -> Any:
+class NoRedirects(HTTPRedirectHandler):
+    """One hop over plain HTTP would let anyone on the way choose the keys."""
+
+    def redirect_request(self, *details: Any, **more: Any) -> None:
+        return None
+
+
+def _fetch(url: str) -> Json:
     request = Request(url, headers={"Accept": "application/json", "User-Agent": "mcpflask"})
-    with urlopen(request, timeout=TIMEOUT_SECONDS) as response:
-        return decode(response.read(MAX_DOCUMENT_BYTES))
+    try:
+        with build_opener(NoRedirects).open(request, timeout=TIMEOUT_SECONDS) as response:
+            document = decode(response.read(MAX_DOCUMENT_BYTES))
+    except HTTPError as error:
+        error.close()
+        raise ValueError(f"it answers with status {error.code}") from None
+    if not isinstance(document, dict):
+        raise ValueError("it is no JSON object")
+    return document
 
 
 def _unavailable() -> Refusal:

@@ -114,7 +114,6 @@ class CurrentCall:
     client: Json | None
     capabilities: Json
     meta: Json
-    identity: Identity | None
     cancelled: bool
 
     __slots__ = ("_call",)
@@ -125,6 +124,12 @@ class CurrentCall:
     @property
     def transport(self) -> str:
         return self._call.peer.transport
+
+    @property
+    def identity(self) -> Identity | None:
+        from .identity import identity_so_far
+
+        return identity_so_far(self._call)
 
     if not TYPE_CHECKING:
 

@@ -26,6 +26,9 @@ from .call import Call
 from .entries import Entry, Handler, Resource, Tool
 from .responses import StatusError, as_response, error_of, refusal_of
 
+# With a shorter one, which is no secret, a caller could blot out letters all over a traceback.
+MIN_TOKEN_LENGTH = 8
+
 
 class BadArguments(ToolError):
     """The client's arguments do not fit the handler's."""
@@ -43,6 +46,10 @@ def report(call: Call, error: BaseException) -> None:
         )
         # An exception may quote the client. Indented, no line of it can pass for a log entry.
         record.exc_text = indent("".join(traceback.format_exception(error)).rstrip(), "  ")
+        # It may quote the token too, which a formatter would get back from the exception itself.
+        token = call.peer.token or ""
+        if len(token) >= MIN_TOKEN_LENGTH and token in record.exc_text:
+            record.exc_text, record.exc_info = record.exc_text.replace(token, "[token]"), None
         app.logger.handle(record)
 
 

@@ -1,7 +1,6 @@
 """`when` hides an entry, and `scopes` challenges for it."""
 
 from collections.abc import Callable, Iterable, Iterator
-from functools import cache, partial
 from typing import TypeVar
 
 from werkzeug.exceptions import HTTPException
@@ -30,7 +29,13 @@ def _holds(call: Call, guard: Callable[[], object]) -> bool:
 
 def visible(call: Call, entries: Iterable[E]) -> list[E]:
     # A Module's guard is asked once, not once for each of its handlers.
-    holds = cache(partial(_holds, call))
+    answers: dict[int, bool] = {}
+
+    def holds(guard: Callable[[], object]) -> bool:
+        if id(guard) not in answers:
+            answers[id(guard)] = _holds(call, guard)
+        return answers[id(guard)]
+
     return [e for e in entries if not e.terms.when or all(map(holds, e.terms.when))]
 
 

@@ -15,7 +15,7 @@ from ..bus.interface import check_url
 from ..extras import require
 from ..wire.revisions import LEGACY, MODERN
 from .identity import read_scopes
-from .rates import read_limits
+from .rates import read_limits, read_storage
 
 ORIGIN = re.compile(r"[a-z][a-z0-9+.-]*://([a-z0-9._-]+|\[[0-9a-f:.]+\])(:([0-9]+|\*))?")
 DEFAULT_PORT = re.compile(r"(?<=^http://)(.*):80$|(?<=^https://)(.*):443$")
@@ -114,12 +114,6 @@ def _implied(value: Any) -> dict[str, frozenset[str]]:
     return implied
 
 
-def _storage(value: str) -> str:
-    if value.startswith("redis"):
-        require("redis", "Counting in Redis")
-    return value
-
-
 READERS: dict[str, Callable[[Any], Any]] = {
     "allowed_origins": _origins,
     "protocol_versions": _versions,
@@ -132,7 +126,7 @@ READERS: dict[str, Callable[[Any], Any]] = {
     "max_streams": _count,
     "keepalive": _positive(seconds),
     "rate_limit": read_limits,
-    "rate_limit_storage": _storage,
+    "rate_limit_storage": read_storage,
     "oauth_issuer": _url,
     "oauth_resource": _url,
     "oauth_scopes": read_scopes,
