@@ -104,6 +104,8 @@ def serve(host: str, port: int, threads: int) -> None:
             channel_request_lookahead=1,
             outbuf_high_watermark=OUTPUT_BUFFER_BYTES,
             asyncore_use_poll=True,
+            # Whether to believe a proxy is for the app's ProxyFix to say, as under gunicorn.
+            clear_untrusted_proxy_headers=False,
         )
     except (OSError, ValueError) as error:
         raise click.ClickException(

@@ -8,6 +8,7 @@ from contextlib import closing
 from typing import Any
 
 from flask import request_started
+from werkzeug.routing import Rule
 from werkzeug.test import EnvironBuilder
 
 from ..wire.errors import ProtocolError
@@ -24,7 +25,13 @@ def local_url(server: Server) -> str:
     trusted = config["TRUSTED_HOSTS"] or "localhost"
     first = trusted if isinstance(trusted, str) else next(iter(trusted))
     host = config["SERVER_NAME"] or first.lstrip(".")
+    if server.app.subdomain_matching and (subdomain := _rule(server).subdomain):
+        host = f"{subdomain}.{host}"
     return f"{config['PREFERRED_URL_SCHEME']}://{host}{config['APPLICATION_ROOT']}"
+
+
+def _rule(server: Server) -> Rule:
+    return next(server.app.url_map.iter_rules(server.endpoint))
 
 
 def local_environ(server: Server, token: str | None) -> dict[str, Any]:
@@ -67,6 +74,14 @@ def _as_view(call: Call, serve: Callable[[Call], Work]) -> Work:
     }
     context = call.server.app.request_context(environ)
     context.push()
+    request = context.request
+    if request.endpoint != call.server.endpoint:
+        # No path of ours fits a prefix like /<int:tenant>, but its blueprint's hooks must run.
+        request.url_rule, request.view_args, request.routing_exception = (
+            _rule(call.server),
+            {},
+            None,
+        )
     held, answered = True, False
     try:
         _before(call)

@@ -18,13 +18,29 @@ def claim_stdio() -> tuple[BinaryIO, BinaryIO]:
     _blank(0)
     os.dup2(2, 1)
     if sys.platform != "win32":
+        # An event loop may hand these down non-blocking, where a pause reads as the end.
+        for pipe in pipes:
+            os.set_blocking(pipe, True)
         # A child of `multiprocessing` would keep the pipes open after this process had gone.
         os.register_at_fork(after_in_child=lambda: _blank(*pipes))
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        # A print must not fail a call because of the host's locale.
-        sys.stdout.reconfigure(line_buffering=True, errors="backslashreplace")
+    _reopen("stdout", 1)
+    _reopen("stderr", 2)
     # Unbuffered, or what a broken pipe did not take would be reported at exit.
     return os.fdopen(pipes[0], "rb"), os.fdopen(pipes[1], "wb", buffering=0)
+
+
+def _reopen(name: str, descriptor: int) -> None:
+    """In UTF-8, so that no locale makes a print fail a call, and without a buffer.
+
+    A buffer has a lock, and Python aborts if a thread that is still printing holds it at exit.
+    """
+    raw = io.FileIO(descriptor, "w", closefd=False)
+    stream = io.TextIOWrapper(raw, "utf-8", "backslashreplace", write_through=True)
+    first = getattr(sys, f"__{name}__")
+    first.flush()
+    if getattr(sys, name) is first:
+        setattr(sys, name, stream)
+    setattr(sys, f"__{name}__", stream)
 
 
 def _blank(*descriptors: int) -> None:

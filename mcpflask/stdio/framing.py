@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import BinaryIO
 
-from ..wire.codec import decode, one_line
+from ..wire.codec import decode, one_line, show
+from ..wire.errors import ProtocolError
 from ..wire.messages import RequestId
 
 # Room for a byte order mark and CRLF, which are no part of the message.
@@ -38,6 +39,13 @@ def read_lines(reader: BinaryIO, limit: int) -> Iterator[bytes | Oversized]:
             tail = (tail + line)[-EDGE:]
         found = ID_FIRST.search(head) or ID_LAST.search(tail)
         yield Oversized(decode(found[1]) if found else None)
+
+
+def located(error: ProtocolError, line: bytes) -> ProtocolError:
+    """For a line without an id, by which its sender could have told which one was meant."""
+    start = show(line[:EDGE].decode(errors="replace"))
+    advice = f"Write each message whole on one line, ended by LF. This line was {start}."
+    return ProtocolError(error.code, f"{error.message} {advice}")
 
 
 def write_line(writer: BinaryIO, message: bytes) -> None:

@@ -21,7 +21,7 @@ from ..server.failures import report
 from ..server.peer import RETRY_SECONDS, Peer, Waiters
 from ..wire.errors import ProtocolError, Refusal, retry_later, too_large
 from ..wire.messages import Incoming, Malformed, RequestId, failure, parse
-from .framing import Oversized, read_lines, write_line
+from .framing import Oversized, located, read_lines, write_line
 from .pool import Pool
 
 POOL_SIZE = 16
@@ -147,7 +147,7 @@ class Pipe:
                 try:
                     self._receive(parse(line), line)
                 except Malformed as error:
-                    self._refuse(error.id, error)
+                    self._refuse(error.id, error if error.id is not None else located(error, line))
         except (OSError, ValueError) as error:
             self.server.app.logger.info("MCP input ended: %r", error)
         finally:

@@ -12,7 +12,9 @@ Answers = Sequence[Any] | Mapping[str, Any] | Callable[[Json], Any]
 class Script:
     def __init__(self, answers: Answers) -> None:
         __tracebackhide__ = True
-        if isinstance(answers, str) or not isinstance(answers, Sequence | Mapping | Callable):  # type: ignore[arg-type]
+        if isinstance(answers, str) or not (
+            callable(answers) or isinstance(answers, Sequence | Mapping)
+        ):
             raise TypeError(f"answers takes one answer a question. Write answers=[{answers!r}].")
         self._answers: Any = answers if callable(answers) else as_json(answers)
 
