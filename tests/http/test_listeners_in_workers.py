@@ -1,0 +1,161 @@
+"""Listeners under real servers: who reaches them, what they may take, and how they end."""
+
+import os
+import signal
+import subprocess
+import sys
+
+import pytest
+from processes import PATIENCE, eventually, piped
+from protocol import PREFIX, call, request
+
+WAITING_KINDS = ["gthread", "gevent", "waitress", "serve", "flask"]
+# Far beyond the tests' patience, so that a stream or a stop that relied on one would fail.
+NEVER = "600"
+
+
+def heard(listener):
+    return listener.next()["params"]["uri"]
+
+
+def assert_closed_with_its_result(listener):
+    (last,) = listener.all()
+    assert (last["id"], last["result"]["_meta"][PREFIX + "subscriptionId"]) == ("ear", "ear")
+
+
+def one_listener_a_worker(server, workers):
+    listeners = {}
+
+    def add_one():
+        listener = server.listen("bolt")
+        if listeners.setdefault(listener.headers["X-Worker"], listener) is not listener:
+            listener.close()
+        return len(listeners) == workers
+
+    eventually(add_one)
+    return list(listeners.values())
+
+
+@pytest.mark.parametrize("server", WAITING_KINDS, indirect=True)
+def test_listener_hears_a_change_and_holds_no_context_or_connection(server):
+    listener = server.listen()
+    assert server.journal()[-1] == "teardown NoneType"
+    # The one connection is the counting call's own.
+    eventually(lambda: server.text("connections") == "1")
+    server.text("touch", {"name": server.trace})
+    assert heard(listener) == f"part://{server.trace}"
+    listener.close()
+
+
+@pytest.mark.parametrize(
+    ("kind", "options"),
+    [("gthread", []), ("gthread", ["--preload"]), ("gevent", []), ("gevent", ["--preload"])],
+)
+def test_change_from_anywhere_reaches_every_worker_and_stdio_process(
+    start, workshop, kind, options
+):
+    server = start(kind, {"TOUCH_AT_IMPORT": "1"}, workers=2, options=options)
+
+    def run(*command):
+        env = {**os.environ, **workshop.env}
+        subprocess.run([sys.executable, *command], cwd=workshop.path.parent, env=env, check=True)
+
+    with (
+        piped(workshop.path, env=workshop.env) as local,
+        piped(workshop.path, env=workshop.env) as other,
+    ):
+        asked = {"notifications": {"resourceSubscriptions": ["part://bolt"]}}
+        local.ask(request("subscriptions/listen", asked))
+        listeners = [local, *one_listener_a_worker(server, 2)]
+        sources = {
+            "view": lambda: server.served.post(b"", path="/touch/bolt").close(),
+            "tool": lambda: server.text("touch", {"name": "bolt"}),
+            "stdio": lambda: other.ask(call("touch", {"name": "bolt"})),
+            "command": lambda: run("-m", "flask", "--app", "workshop", "touch", "bolt"),
+            "job": lambda: run("-c", "import workshop; workshop.mcp.notify_updated('part://bolt')"),
+        }
+        for source, change in sources.items():
+            change()
+            assert [heard(listener) for listener in listeners] == ["part://bolt"] * 3, source
+
+
+def assert_turned_away(reply, fix):
+    assert (reply.status, reply.headers["Retry-After"]) == (503, "5")
+    assert fix in reply.last()["error"]["message"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "threads", "setting", "places"),
+    [
+        ("gthread", 4, None, 2),
+        ("waitress", 4, None, 2),
+        ("serve", 4, None, 2),
+        ("gthread", 4, 100, 3),
+        ("gevent", 1, 20, 20),
+    ],
+)
+def test_listeners_cannot_starve_the_app(start, kind, threads, setting, places):
+    server = start(kind, setting and {"FLASK_MCP_MAX_STREAMS": str(setting)}, threads=threads)
+    listeners = [server.listen() for _ in range(places)]
+    for _ in range(threads + 1):
+        assert_turned_away(server.try_to_listen(), "MCP_MAX_STREAMS")
+    assert server.served.post(b"", method="GET", path="/").status == 200
+    # Twenty listeners that each held a connection would have emptied the pool.
+    server.text("touch", {"name": server.trace})
+    assert {heard(listener) for listener in listeners} == {f"part://{server.trace}"}
+
+
+@pytest.mark.parametrize("kind", ["sync", "waitress"])
+def test_single_threaded_worker_refuses_to_listen_whatever_the_setting(start, kind):
+    server = start(kind, {"FLASK_MCP_MAX_STREAMS": "10"}, threads=1)
+    assert_turned_away(server.try_to_listen(), "--threads")
+    assert server.text("echo", {"text": "still here"}) == "still here"
+
+
+@pytest.mark.parametrize("kind", WAITING_KINDS)
+def test_listener_that_left_frees_its_place(start, kind):
+    """Only a waitress that does not look ahead needs the keep-alives to find out."""
+    keepalive = "0.1" if kind == "waitress" else NEVER
+    server = start(kind, {"FLASK_MCP_MAX_STREAMS": "1", "FLASK_MCP_KEEPALIVE": keepalive})
+    for _ in range(2):
+        listener = server.listen()
+        assert server.try_to_listen().status == 503
+        listener.close()
+
+
+@pytest.mark.parametrize(
+    ("kind", "options"),
+    [("gthread", []), ("gevent", []), ("gthread", ["--preload"]), ("gevent", ["--preload"])],
+)
+def test_sigterm_ends_streams_with_their_result_and_gunicorn_waits_for_nothing(
+    start, kind, options
+):
+    options = [*options, "--graceful-timeout", NEVER, "--keep-alive", NEVER]
+    server = start(kind, {"FLASK_MCP_KEEPALIVE": NEVER}, options=options)
+    listeners = [server.listen() for _ in range(3)]
+    server.served.process.terminate()
+    # The clients have not hung up yet.
+    assert server.served.process.wait(PATIENCE) == 0
+    for listener in listeners:
+        assert_closed_with_its_result(listener)
+
+
+def test_sigterm_ends_the_streams_of_mcpflask_serve_with_their_result(start):
+    server = start("serve", {"FLASK_MCP_KEEPALIVE": NEVER})
+    listener = server.listen()
+    server.served.process.terminate()
+    assert_closed_with_its_result(listener)
+    assert server.served.process.wait(PATIENCE) == 0
+
+
+@pytest.mark.parametrize("kind", ["gthread", "gevent"])
+def test_reload_ends_streams_with_their_result_and_a_new_worker_takes_over(start, kind):
+    server = start(kind, {"FLASK_MCP_KEEPALIVE": NEVER}, options=["--graceful-timeout", NEVER])
+    old = server.listen()
+    server.served.process.send_signal(signal.SIGHUP)
+    assert_closed_with_its_result(old)
+    new = eventually(
+        lambda: (one := server.listen()).headers["X-Worker"] != old.headers["X-Worker"] and one
+    )
+    server.text("touch", {"name": server.trace})
+    assert heard(new) == f"part://{server.trace}"
