@@ -70,12 +70,15 @@ def _fault(document: Any) -> str | None:
 
 def _unreadable(body: bytes, cause: str) -> Malformed:
     # Clients do send NaN and half an emoji. The lenient parser finds their request's id.
+    constants: list[str] = []
     try:
-        document = json.loads(body.decode(errors="replace"))
+        document = json.loads(body.decode(errors="replace"), parse_constant=constants.append)
     except (ValueError, RecursionError):
         document = None
     if document is not None and ("truncated" in cause or "surrogate" in cause):
         cause = "a string holds half of a surrogate pair"
+    elif constants:
+        cause = f"{constants[0]} is no JSON number"
     return Malformed(PARSE_ERROR, f"Parse error: {cause}. Send valid JSON in UTF-8.", document)
 
 

@@ -37,7 +37,7 @@ def test_requests_notifications_and_responses_are_told_apart(data, expected):
         (b"", -32700, None, "Parse error"),
         (b'{"id": 7', -32700, None, "Parse error"),
         (b"[" * 100_000, -32700, None, "nested more than 64"),
-        (body(id=7, method="m", params={"a": float("nan")}), -32700, 7, "Parse error"),
+        (body(id=7, method="m", params={"a": float("nan")}), -32700, 7, "NaN is no JSON number"),
         (body(id=7, method="m", params={"a": "\ud83d"}), -32700, 7, "half of a surrogate pair"),
         (body(id="\ud83d", method="m"), -32700, None, "half of a surrogate pair"),
         (b'{"id": 7, "method": "\xff"}', -32700, 7, "valid JSON in UTF-8"),
