@@ -14,12 +14,12 @@ from ..wire.errors import (
     ProtocolError,
     unsupported_version,
 )
-from ..wire.revisions import LOG_LEVELS, VERSION
+from ..wire.revisions import LOG_LEVELS, NAME_FIELD, VERSION
 from .conversation import Conversation
 from .eras import handshake_revisions
 from .rounds import further_rounds
 from .session import open_session
-from .shapes import Unanswered, older_capabilities, older_error, older_result
+from .shapes import Unanswered, known, older_capabilities, older_error, older_result
 
 # A request without a version header is of the last revision that had none.
 UNSTATED = "2025-03-26"
@@ -48,7 +48,7 @@ def serve_legacy(call: Call, conversation: Conversation, header: str | None) -> 
         if call.method in MODERN_ONLY:
             raise ProtocolError(METHOD_NOT_FOUND, f"Method {call.method} is not in {revision}.")
         result = yield from dispatch(call)
-        if "inputRequests" in result:
+        if call.method in NAME_FIELD and "inputRequests" in result:
             call, result = yield from further_rounds(call, conversation, result)
         return older_result(call, result)
     except Unanswered as error:
@@ -89,16 +89,17 @@ def _revision(call: Call, conversation: Conversation, header: str | None) -> str
 
 def _initialize(call: Call, conversation: Conversation) -> Json:
     server = call.server
-    conversation.session = open_session(call.protocol_version or UNSTATED, call.params)
+    revision = call.protocol_version or UNSTATED
+    conversation.session = open_session(revision, call.params)
     # Over HTTP there is no stream that a change could be sent on.
     watch = conversation.watch if server.settings.subscriptions else None
     if watch:
         watch.update(call)
     return present(
         {
-            "protocolVersion": call.protocol_version,
-            "capabilities": capabilities(call, watch is not None),
-            "serverInfo": server.info,
+            "protocolVersion": revision,
+            "capabilities": known(capabilities(call, watch is not None), revision),
+            "serverInfo": known(server.info, revision),
             "instructions": server.about.instructions,
         }
     )

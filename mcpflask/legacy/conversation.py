@@ -1,7 +1,7 @@
 """What ties a 2025 client's messages together: its session, and where its signals travel."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -45,16 +45,26 @@ class Conversation:
             if message.method is None:
                 self._answer(message)
             elif message.method == "notifications/cancelled":
-                key = self.key("cancel", message.params.get("requestId"))
-                with self.hub.reaching() as bus:
-                    bus.mark(key)
-                self.hub.publish(key)
+                self._cancel(message.params.get("requestId"))
         except BusDown:
             raise bus_down() from None
 
+    def _cancel(self, id: Any) -> None:
+        """A call that runs looks for the mark, and one that waits hears the message."""
+        if type(id) in (str, int):
+            key = self.key("cancel", id)
+            with self.hub.reaching() as bus:
+                bus.mark(key)
+            self.hub.publish(key)
+
+    def expect(self, keys: Iterable[str]) -> None:
+        """Only an answer that is expected is put on the bus."""
+        with self.hub.reaching() as bus:
+            for key in keys:
+                bus.mark(key)
+
     def _answer(self, message: Incoming) -> None:
         key = self.key("answer", message.id)
-        # Only what was asked for is put on the bus.
         with self.hub.reaching() as bus:
             asked = bus.age(key) is not None
         if asked:

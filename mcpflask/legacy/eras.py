@@ -13,8 +13,11 @@ def is_legacy(message: Incoming, header: str | None, supported: Sequence[str]) -
     meta = message.params.get("_meta")
     if type(meta) is dict and (VERSION in meta or CAPABILITIES in meta):
         return meta.get(VERSION) in LEGACY and meta[VERSION] in supported
-    # A strict server has no handshake, but tells whoever tries one what it speaks.
-    return bool(handshake_revisions(supported)) or message.method == "initialize"
+    if handshake_revisions(supported):
+        return True
+    # A strict server serves none of these, but the adapter tells them which versions it speaks.
+    is_request = message.id is not None and message.method is not None
+    return is_request and (message.method == "initialize" or bool(header))
 
 
 def handshake_revisions(supported: Sequence[str]) -> list[str]:

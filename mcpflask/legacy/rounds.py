@@ -2,83 +2,119 @@
 
 import secrets
 import time
-from collections import Counter
 from collections.abc import Generator
+from typing import Any
 
-from ..bus.interface import BusDown
+from ..bus.interface import MARK_SECONDS, BusDown
 from ..server.call import RELEASE, Call, Cancelled, Event
 from ..server.context import in_request
 from ..server.dispatch import dispatch
 from ..server.inbox import Inbox, arrivals, listening
-from ..server.request_state import fingerprint
 from ..wire.codec import Json, show
 from ..wire.errors import Refusal
 from ..wire.messages import outgoing
 from .conversation import Conversation
 from .shapes import Unanswered, older_question
 
-# A client that answers by itself, and wrongly, would otherwise be asked for ever.
+# Rounds in a row that get no further. A client that answers by itself would else go on for ever.
 MAX_REPEATS = 10
+MAX_QUOTED = 200
 
 
 def further_rounds(
     call: Call, conversation: Conversation, result: Json
 ) -> Generator[Event, None, tuple[Call, Json]]:
     """The last round's call and result."""
-    asked: Counter[str] = Counter()
+    furthest = repeats = 0
     while "inputRequests" in result:
-        questions = result["inputRequests"]
-        asked.update(map(fingerprint, questions.items()))
-        if max(asked.values()) > MAX_REPEATS:
+        assert call.state is not None
+        # Not told from the question itself, whose text may differ each time.
+        reached = len(call.state.answers) + call.state.seen.total()
+        furthest, repeats = (reached, 1) if reached > furthest else (furthest, repeats + 1)
+        if repeats > MAX_REPEATS:
             raise Unanswered(f"A question was asked {MAX_REPEATS} times with no usable answer.")
-        try:
-            answers = yield from _ask(call, conversation, questions)
-        except BusDown:
-            raise Unanswered("The question cannot be asked: the message bus is down.") from None
-        except Refusal as refusal:
-            raise Unanswered(f"The question cannot be asked. {refusal.message}") from None
+        answers = yield from Round(call, conversation).ask(result["inputRequests"])
         call = call.retry({"requestState": result["requestState"], "inputResponses": answers})
         result = yield from in_request(call, dispatch)
     return call, result
 
 
-def _ask(call: Call, conversation: Conversation, questions: Json) -> Generator[Event, None, Json]:
-    ids = {key: f"{key}:{secrets.token_urlsafe(12)}" for key in questions}
-    requests = [
-        outgoing(question["method"], older_question(call, question, ids[key]), ids[key])
-        for key, question in questions.items()
-    ]
-    awaited = {conversation.key("answer", id): key for key, id in ids.items()}
-    cancel = conversation.key("cancel", call.id)
-    patience = call.server.settings.state_ttl
-    answers: Json = {}
-    inbox = Inbox()
-    with call.peer.waiting(), listening(call, conversation.hub, inbox, [*awaited, cancel]):
-        with conversation.hub.reaching() as bus:
-            for topic in awaited:
-                bus.mark(topic)
-        yield RELEASE
-        yield from requests
-        for messages in arrivals(call, inbox, time.time() + patience):
-            if cancel in messages or call.cancelled:
-                yield from _withdraw(ids, answers)
+class Round:
+    def __init__(self, call: Call, conversation: Conversation) -> None:
+        self._call = call
+        self._conversation = conversation
+        self._cancel = conversation.key("cancel", call.id)
+        self._inbox = Inbox()
+        # The key and the request id of each question before the client, by its answer's topic.
+        self._open: dict[str, tuple[str, str]] = {}
+
+    def ask(self, questions: Json) -> Generator[Event, None, Json]:
+        """The answers by key. Without them, the host is told to take its forms down."""
+        try:
+            return (yield from self._put(questions))
+        except Refusal as refusal:
+            failure: BaseException = Unanswered(f"The question cannot be asked. {refusal.message}")
+        except (Unanswered, Cancelled) as error:
+            failure = error
+        finally:
+            # A pipe sends nothing more for a call that its client cancelled, so this goes past it.
+            if watch := self._conversation.watch:
+                for withdrawal in self._withdrawals():
+                    watch.send(withdrawal)
+        yield from self._withdrawals()
+        raise failure
+
+    def _put(self, questions: Json) -> Generator[Event, None, Json]:
+        call, conversation = self._call, self._conversation
+        asked, requests = {}, []
+        for key, question in questions.items():
+            id = f"{key}:{secrets.token_urlsafe(12)}"
+            asked[conversation.key("answer", id)] = (key, id)
+            requests.append(outgoing(question["method"], older_question(call, question, id), id))
+        topics = [*asked, self._cancel]
+        with call.peer.waiting(), listening(call, conversation.hub, self._inbox, topics):
+            # A cancellation from before we listened has left only its mark.
+            if call.cancelled:
                 raise Cancelled
-            for topic, message in messages.items():
-                if "error" in message:
-                    raise Unanswered(f"The client could not ask: {show(message['error'])}")
-                answers.setdefault(awaited[topic], message.get("result"))
-            if len(answers) == len(questions):
+            conversation.expect(asked)
+            yield RELEASE
+            self._open = asked
+            yield from requests
+            return (yield from self._collect())
+
+    def _collect(self) -> Generator[None, None, Json]:
+        call, patience = self._call, self._call.server.settings.state_ttl
+        answers: Json = {}
+        expected = time.monotonic()
+        for messages in arrivals(call, self._inbox, time.time() + patience):
+            if self._cancel in messages or call.cancelled:
+                raise Cancelled
+            for topic in messages.keys() & self._open.keys():
+                key, _ = self._open.pop(topic)
+                answers[key] = _answer_in(messages[topic])
+            if not self._open:
                 return answers
+            # The wait may be set to outlast a mark.
+            if time.monotonic() - expected > MARK_SECONDS / 2:
+                expected = time.monotonic()
+                self._conversation.expect(self._open)
             if not messages:
                 yield None
-    yield from _withdraw(ids, answers)
-    if inbox.lost:
-        raise BusDown
-    cause = "the server is stopping" if call.peer.closing else f"none came in {patience:g} seconds"
-    raise Unanswered(f"The question has no answer: {cause}. Make the call again.")
+        if self._inbox.lost:
+            raise BusDown
+        cause = "the server is stopping" if call.peer.closing else f"none came in {patience:g} s"
+        raise Unanswered(f"The question has no answer: {cause}. Make the call again.")
+
+    def _withdrawals(self) -> list[bytes]:
+        unanswered, self._open = self._open.values(), {}
+        return [outgoing("notifications/cancelled", {"requestId": id}) for _, id in unanswered]
 
 
-def _withdraw(ids: dict[str, str], answers: Json) -> list[bytes]:
-    """So that the host takes down a form that nobody awaits."""
-    unanswered = [id for key, id in ids.items() if key not in answers]
-    return [outgoing("notifications/cancelled", {"requestId": id}) for id in unanswered]
+def _answer_in(response: Json) -> Any:
+    # Some JSON-RPC libraries write both members, and the one that does not apply as null.
+    error = response.get("error")
+    if error is None:
+        return response.get("result")
+    said = error.get("message") if isinstance(error, dict) else None
+    cause = said[:MAX_QUOTED] if isinstance(said, str) else show(error)
+    raise Unanswered(f"The client could not ask: {cause}")

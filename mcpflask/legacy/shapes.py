@@ -5,9 +5,9 @@ from typing import Any
 from ..schemas.walk import subschemas
 from ..server.call import Call
 from ..server.entries import Tool
-from ..wire.codec import Json, as_json, present
+from ..wire.codec import Json, as_json
 from ..wire.errors import INVALID_PARAMS, ProtocolError
-from ..wire.revisions import LIST_FIELD
+from ..wire.revisions import LIST_FIELD, NAME_FIELD
 
 RESOURCE_NOT_FOUND = -32002
 MODERN_FIELDS = ("resultType", "ttlMs", "cacheScope")
@@ -15,11 +15,13 @@ MODERN_FIELDS = ("resultType", "ttlMs", "cacheScope")
 # The revision that brought each feature. Revisions are dates, so they compare.
 SINCE = {
     "audio": "2025-03-26",
-    "annotations": "2025-03-26",
+    "tool annotations": "2025-03-26",
+    "completions": "2025-03-26",
     "resource_link": "2025-06-18",
     "structuredContent": "2025-06-18",
     "outputSchema": "2025-06-18",
     "title": "2025-06-18",
+    "_meta": "2025-06-18",
     "elicitation": "2025-06-18",
     "icons": "2025-11-25",
     "mode": "2025-11-25",
@@ -35,7 +37,7 @@ def _has(revision: str | None, feature: str) -> bool:
 
 
 def older_capabilities(declared: Json, revision: str) -> Json:
-    usable = {name: value for name, value in declared.items() if _has(revision, name)}
+    usable = known(declared, revision)
     if "elicitation" in usable and not _has(revision, "mode"):
         usable["elicitation"] = {}
     return usable
@@ -49,14 +51,19 @@ def older_error(error: ProtocolError) -> ProtocolError:
 
 def older_result(call: Call, result: Json) -> Json:
     revision = call.protocol_version
-    result = {k: v for k, v in result.items() if k not in MODERN_FIELDS and _has(revision, k)}
+    if call.method not in NAME_FIELD and call.method not in LIST_FIELD:
+        # No revision changed a completion, and an extension's result is its own business.
+        return result
+    result = {key: value for key, value in result.items() if key not in MODERN_FIELDS}
     if call.method == "tools/list":
         result["tools"] = [_listed_tool(tool, revision) for tool in as_json(result["tools"])]
     elif call.method in LIST_FIELD and not _has(revision, "icons"):
         field = LIST_FIELD[call.method]
-        result[field] = [_known(entry, revision) for entry in as_json(result[field])]
+        result[field] = [_listed(entry, revision) for entry in as_json(result[field])]
     elif isinstance(call.entry, Tool):
-        if "structuredContent" in result and _wraps(call.entry, result["structuredContent"]):
+        if not _has(revision, "structuredContent"):
+            result.pop("structuredContent", None)
+        elif "structuredContent" in result and _wraps(call.entry, result["structuredContent"]):
             result["structuredContent"] = {"result": result["structuredContent"]}
         if not _has(revision, "resource_link"):
             result["content"] = [_block(block, revision) for block in as_json(result["content"])]
@@ -65,8 +72,14 @@ def older_result(call: Call, result: Json) -> Json:
     return result
 
 
-def _known(entry: Json, revision: str | None) -> Json:
-    return {key: value for key, value in entry.items() if _has(revision, key)}
+def known(fields: Json, revision: str | None) -> Json:
+    return {key: value for key, value in fields.items() if _has(revision, key)}
+
+
+def _listed(entry: Json, revision: str | None) -> Json:
+    if "arguments" in entry:
+        entry["arguments"] = [known(argument, revision) for argument in entry["arguments"]]
+    return known(entry, revision)
 
 
 def _is_object(schema: Json) -> bool:
@@ -75,27 +88,37 @@ def _is_object(schema: Json) -> bool:
 
 def _wraps(tool: Tool, data: Any) -> bool:
     schema = tool.listing.get("outputSchema")
-    return not _is_object(schema) if schema else memoryview(data)[0] != ord("{")
+    return memoryview(data)[0] != ord("{") if schema is None else not _is_object(schema)
 
 
 def _listed_tool(tool: Json, revision: str | None) -> Json:
-    schema = tool.get("outputSchema")
-    if schema and not _is_object(schema):
-        # References start from the root, and that is about to become another schema.
-        kept = {key: schema.pop(key) for key in ("$schema", "$id") if key in schema}
-        for member, _ in subschemas(schema):
-            reference = member.get("$ref", "")
-            if reference.partition("/")[0] == "#" and not reference.startswith("#/$defs/"):
-                member["$ref"] = "#/properties/result" + reference[1:]
-        kept.update(present({"$defs": schema.pop("$defs", None)}))
-        wrapper = {"type": "object", "properties": {"result": schema}, "required": ["result"]}
-        tool["outputSchema"] = {**wrapper, **kept}
-    return _known(tool, revision)
+    if "outputSchema" in tool and not _is_object(tool["outputSchema"]):
+        tool["outputSchema"] = _wrapped(tool["outputSchema"])
+    for schema in (tool["inputSchema"], tool.get("outputSchema", {})):
+        # A client that meets `true` or `false` for a property here refuses the whole list.
+        for name, member in schema.get("properties", {}).items():
+            if isinstance(member, bool):
+                schema["properties"][name] = {} if member else {"not": {}}
+    if "title" in tool and not _has(revision, "title"):
+        tool["annotations"] = {"title": tool["title"], **tool.get("annotations", {})}
+    if not _has(revision, "tool annotations"):
+        tool.pop("annotations", None)
+    return known(tool, revision)
+
+
+def _wrapped(schema: Json) -> Json:
+    # References start from the root, and that is about to become another schema.
+    for member, _ in subschemas(schema):
+        reference = member.get("$ref", "")
+        if reference.partition("/")[0] == "#" and not reference.startswith("#/$defs/"):
+            member["$ref"] = "#/properties/result" + reference[1:]
+    kept: Json = {key: schema.pop(key) for key in ("$schema", "$id", "$defs") if key in schema}
+    return {"type": "object", "properties": {"result": schema}, "required": ["result"], **kept}
 
 
 def _block(block: Json, revision: str | None) -> Json:
     if _has(revision, block["type"]):
-        return block
+        return known(block, revision)
     if block["type"] == "resource_link":
         return {"type": "text", "text": f"Resource {block['name']}: {block['uri']}"}
     return {"type": "text", "text": f"A sound ({block['mimeType']}) that this client cannot take."}

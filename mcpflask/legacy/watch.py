@@ -26,7 +26,7 @@ class Ear:
 
 class Watch:
     def __init__(self, send: Callable[[bytes], None]) -> None:
-        self._send = send
+        self.send = send
         self._lock = threading.Lock()
         self._uris: set[str] = set()
         self._messages: dict[str, list[bytes]] = {}
@@ -43,6 +43,8 @@ class Watch:
         for uri in uris:
             messages.setdefault(updated_topic(uri), []).append(outgoing(UPDATED, {"uri": uri}))
         with self._lock:
+            if self._closed:
+                return
             if self._call is None:
                 self._inbox = inbox_for(call)
                 threading.Thread(target=self._deliver, daemon=True).start()
@@ -83,4 +85,4 @@ class Watch:
                 continue
             for topic in topics:
                 for message in self._messages.get(topic, ()):
-                    self._send(message)
+                    self.send(message)
