@@ -6,7 +6,13 @@ from typing import Any
 
 from flask import Blueprint, Flask, Response, current_app, request
 from flask.blueprints import BlueprintSetupState
-from werkzeug.exceptions import HTTPException, MethodNotAllowed, SecurityError, default_exceptions
+from werkzeug.exceptions import (
+    HTTPException,
+    MethodNotAllowed,
+    RequestEntityTooLarge,
+    SecurityError,
+    default_exceptions,
+)
 
 from ..server.binding import EXTENSION, Server, servers_of
 from ..server.call import CALL, Call
@@ -14,7 +20,7 @@ from ..server.failures import turned_away
 from ..server.responses import refusal_of
 from ..wire.errors import Refusal
 from .bearer import serve_metadata
-from .endpoint import limit_body, serve_post
+from .endpoint import is_over_limit, limit_body, over_limit, serve_post
 from .origin import allow_origin, check_origin, preflight
 from .peer import HttpPeer
 from .replies import refuse
@@ -143,6 +149,9 @@ def _refuse_exception(error: Exception) -> Any:
         raise error
     call, peer = found
     call.failure = call.failure or getattr(error, "original_exception", None) or error
+    # From whoever read the body first, which may be one of the app's hooks.
+    if isinstance(error, RequestEntityTooLarge) and is_over_limit(call):
+        error = over_limit(call)
     response = _final(peer) or refuse(call, turned_away(call, error))
     # A hook that raised once will raise again, ahead of our last word.
     if "HTTP_ORIGIN" in peer.environ:

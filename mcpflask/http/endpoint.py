@@ -25,6 +25,15 @@ def limit_body(call: Call) -> None:
     request.max_content_length = call.server.settings.max_message_bytes + 1
 
 
+def is_over_limit(call: Call) -> bool:
+    return (request.content_length or 0) > call.server.settings.max_message_bytes
+
+
+def over_limit(call: Call) -> Refusal:
+    settings = call.server.settings
+    return too_large(settings.max_message_bytes, settings.key("max_message_bytes"))
+
+
 def serve_post(call: Call) -> Response:
     peer = call.peer
     assert isinstance(peer, HttpPeer)
@@ -58,17 +67,15 @@ def serve_post(call: Call) -> Response:
 
 
 def _read_body(call: Call) -> bytes:
-    settings = call.server.settings
-    limit = settings.max_message_bytes
     try:
         body = request.get_data()
     except RequestEntityTooLarge:
-        raise too_large(limit, settings.key("max_message_bytes")) from None
+        raise over_limit(call) from None
     # Each server has classes of its own for a broken chunk.
     except Exception:
         raise Refusal(400, BROKEN_BODY) from None
-    if len(body) > limit:
-        raise too_large(limit, settings.key("max_message_bytes"))
+    if len(body) > call.server.settings.max_message_bytes:
+        raise over_limit(call)
     # Under gunicorn a body that ends early just ends.
     announced = call.peer.environ.get("CONTENT_LENGTH")
     if announced != str(len(body)) and len(body) < (request.content_length or 0):

@@ -118,14 +118,10 @@ def test_compressed_body_is_told_so(server):
 
 
 @pytest.mark.parametrize("server", ["gthread"], indirect=True)
-@pytest.mark.parametrize("digits", [20, 4299, 4300])
-def test_huge_integers_that_parse_give_a_sum_or_an_error_result(server, digits):
-    number = 10**digits - 1
-    reply = server.call("add", {"a": number, "b": number})
-    body = reply.response.read()
-    assert reply.status in (200, 400)
-    assert b'"isError":true' in body or b'"error"' in body or str(2 * number).encode() in body
-    assert server.text("add", {"a": 1, "b": 2}) == "3"
+def test_huge_integer_is_exact_and_one_too_long_to_write_is_an_error_result(server):
+    assert server.text("add", {"a": 10**400, "b": 1}) == str(10**400 + 1)
+    longest = 10**4300 - 1
+    assert server.call("add", {"a": longest, "b": longest}).last()["result"]["isError"] is True
 
 
 META = {
