@@ -5,7 +5,7 @@ from html import escape
 from contenders import CONTENDERS, LIMIT, OURS
 from loads import LOADS
 
-WIDTH, MARGIN, LABELS, LONGEST = 720, 20, 130, 470
+WIDTH, MARGIN, LABELS, LONGEST = 720, 20, 130, 500
 ROW, BAR, GAP = 22, 15, 18
 PAINT = {OURS: 'fill="#1667c1"', LIMIT: 'fill="none" stroke="#6e7781" stroke-dasharray="3 2"'}
 PEER = 'fill="#a4adb7"'
@@ -18,12 +18,11 @@ def _text(x, y, words, attributes=""):
 def _bar(y, name, rate, fastest):
     left, length = MARGIN + LABELS, max(1, rate / fastest * LONGEST)
     weight = 'font-weight="bold"' if name == OURS else ""
-    figure = f"{rate:,.0f}" + (" (limit)" if name == LIMIT else "")
     paint = PAINT.get(name, PEER)
     return [
         _text(left - 8, y + 12, CONTENDERS[name].title, f'text-anchor="end" {weight}'),
         f'<rect x="{left}" y="{y}" width="{length:.1f}" height="{BAR}" {paint}/>',
-        _text(left + length + 6, y + 12, figure, weight),
+        _text(left + length + 6, y + 12, f"{rate:,.0f}", weight),
     ]
 
 

@@ -11,7 +11,6 @@ import time
 import tracemalloc
 from dataclasses import dataclass
 from functools import partial
-from statistics import median
 
 from client import messages_in
 from loads import check_list, check_page, check_stream, check_text, count_to, tool_call
@@ -23,7 +22,7 @@ from workload import Row, make_page
 FACTOR = 10
 # Ten times the data no longer fits the processor's caches. Quadratic work would show as 100x.
 ALLOWANCE = 1.25
-SAMPLE_SECONDS = 0.05
+SAMPLE_SECONDS = 0.2
 
 
 def poster(app, message):
@@ -125,7 +124,7 @@ def measure(options, report):
         title = case.title.format(f"{case.size:,} → {case.size * FACTOR:,}")
         works = [case.prepare(case.size), case.prepare(case.size * FACTOR)]
         samples = [[cpu_ms(work) for work in works] for _ in range(options.rounds)]
-        times = [median(column) for column in zip(*samples, strict=True)]
+        times = [min(column) for column in zip(*samples, strict=True)]
         peaks = [_peak_kilobytes(work) for work in works]
         slower, larger = times[1] / times[0], peaks[1] / peaks[0]
         rows.append(
@@ -145,7 +144,7 @@ def measure(options, report):
         )
     report.heading("Growth")
     report.text(
-        f"The WSGI app alone, with no server. CPU time is the median of {options.rounds} rounds, "
+        f"The WSGI app alone, with no server. CPU time is the best of {options.rounds} rounds, "
         "and memory is the peak of Python's allocations during the work."
     )
     report.table(["Work", "CPU time", "Growth", "Memory", "Growth"], rows)

@@ -4,7 +4,7 @@ from client import expect, messages_in, send
 from loads import count_to, tool_call
 from protocol import LEGACY, call, initialize, request
 
-YES = {"action": "accept", "content": {}}
+YES = {"action": "accept", "content": {"confirm": True}}
 
 
 def _plain(status, make):

@@ -11,8 +11,9 @@ from protocol import body_of
 from servers import launched, serving
 
 FLOOD = tool_call("endless", {"padding": 1000}, meta={"progressToken": 1})
-# The buffers of the socket or the pipe fill in the first wait. Nothing may happen in the second.
-FILL_SECONDS = STALL_SECONDS = 2
+# The longest that the buffers on the way may take to fill. After that nothing may happen.
+FILL_SECONDS = 15
+STALL_SECONDS = 2
 FLAT_MEGABYTES = 1
 
 
@@ -53,7 +54,8 @@ def measure(options, report):
         )
     report.heading("A stalled reader")
     report.text(
-        f"The client reads one event of 1 kB and stops for {FILL_SECONDS + STALL_SECONDS} s. "
+        "The client reads one event of 1 kB and stops, until the server has gone idle and for "
+        f"{STALL_SECONDS} s more. "
         "When it reads on, every event must come, in order. What is in flight sits in the "
         "kernel's buffers, and under waitress also in its own, up to `outbuf_high_watermark`."
     )
@@ -64,7 +66,11 @@ def measure(options, report):
 def _stall(server, messages):
     next(messages)
     first = server.megabytes()
-    time.sleep(FILL_SECONDS)
+    for _ in range(FILL_SECONDS):
+        before = server.cpu_seconds()
+        time.sleep(1)
+        if server.cpu_seconds() - before < 0.03:
+            break
     stalled, filled = time.monotonic(), server.megabytes()
     time.sleep(STALL_SECONDS)
     resumed, last = time.monotonic(), server.megabytes()
