@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from difflib import get_close_matches
+from urllib.parse import urlsplit
 
 from ..schemas.walk import subschemas
 from ..server.binding import Server
@@ -18,6 +19,7 @@ SECRET = re.compile(
 )
 WORD_BREAK = re.compile(r"(?<=[a-z])(?=[A-Z])")
 MIN_KEY_LENGTH = 16
+LOOPBACK = ("127.0.0.1", "localhost", "::1")
 PROPERTY_NAME = re.compile(r"[A-Za-z0-9_.-]{1,64}")
 ROOT_KEYWORDS = ("anyOf", "oneOf", "allOf", "not", "enum", "$ref")
 OBJECT_KEYWORDS = {"properties", "additionalProperties"}
@@ -70,6 +72,10 @@ def _settings(server: Server) -> Iterator[Finding]:
         yield "warning", "Debug mode shows exceptions to clients. Turn it off in production."
     if settings.subscriptions and settings.bus_url == "memory://":
         yield "warning", f"A memory bus reaches one process only. Unset {settings.key('bus_url')}."
+    for name in ("oauth_issuer", "oauth_resource"):
+        url = urlsplit(getattr(settings, name) or "")
+        if url.scheme == "http" and url.hostname not in LOOPBACK:
+            yield "error", f"{settings.key(name)} is plain HTTP, which exposes tokens. Use https."
     known = [settings.key(name) for name in READERS]
     for key in app.config:
         if key.startswith(f"{settings.prefix}_") and key not in known:

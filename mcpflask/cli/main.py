@@ -10,10 +10,10 @@ from flask.cli import ScriptInfo, load_dotenv
 from ..http.watcher import watcher
 from ..stdio.descriptors import claim_stdio
 from ..stdio.runner import run_stdio
+from .checks import LOOPBACK
 from .commands import COMMANDS
 from .loading import load_app, load_server, server_option
 
-LOOPBACK = ("127.0.0.1", "localhost", "::1")
 # waitress would otherwise take 16 MiB from a generator whose reader has stalled.
 OUTPUT_BUFFER_BYTES = 256 * 1024
 
@@ -92,7 +92,7 @@ def serve(host: str, port: int, threads: int) -> None:
 
     app, servers = load_app()
     if host in LOOPBACK and app.config["TRUSTED_HOSTS"] is None:
-        app.config["TRUSTED_HOSTS"] = ["127.0.0.1", "localhost", "[::1]"]
+        app.config["TRUSTED_HOSTS"] = ["127.0.0.1", "localhost"]
     try:
         # Without a look ahead, waitress does not see a client leave.
         listener: Any = create_server(
@@ -123,7 +123,8 @@ def serve(host: str, port: int, threads: int) -> None:
 
     signal.signal(signal.SIGTERM, stop)
     signal.signal(signal.SIGINT, stop)
-    name = f"[{host}]" if ":" in host else host
+    # Werkzeug cannot trust an IPv6 address as a Host, so that loopback goes by its name.
+    name = "localhost" if host == "::1" else f"[{host}]" if ":" in host else host
     for server in servers.values():
         click.echo(f"Serving {server.name} at http://{name}:{port}{server.path}", err=True)
     listener.run()
