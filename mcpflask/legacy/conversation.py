@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -77,14 +76,18 @@ class Conversation:
 
         def withdrawn() -> bool:
             nonlocal due
-            if time.monotonic() < due:
+            # Read before the bus, or a slow reply would let an older mark pass for a new one.
+            now = time.monotonic()
+            if now < due:
                 return False
-            due = time.monotonic() + BACK_OFF_SECONDS
-            with suppress(BusDown), self.hub.reaching() as bus:
-                age = bus.age(self.key("cancel", call.id))
-                due = time.monotonic() + LOOK_SECONDS
-                # An older mark is for an earlier request with the same id.
-                return age is not None and age <= time.monotonic() - started
-            return False
+            try:
+                with self.hub.reaching() as bus:
+                    age = bus.age(self.key("cancel", call.id))
+            except BusDown:
+                due = time.monotonic() + BACK_OFF_SECONDS
+                return False
+            due = time.monotonic() + LOOK_SECONDS
+            # An older mark is for an earlier request with the same id.
+            return age is not None and age <= now - started
 
         return withdrawn
