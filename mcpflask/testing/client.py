@@ -26,6 +26,9 @@ from ..wire.revisions import (
 from .outcomes import CallResult, Outcome, PromptResult, ReadResult, RequestFailed
 from .script import Answers, Script
 
+# A failure in pytest points at the user's test, not into this file.
+__tracebackhide__ = True
+
 T = TypeVar("T", bound=Outcome)
 
 INFO = {"name": "mcpflask-test-client", "version": "1"}
@@ -55,18 +58,15 @@ class Client:
         self, name: str, arguments: Mapping[str, Any] | None = None, *, answers: Answers = ()
     ) -> CallResult:
         """Call a tool. Its failure is a result with `is_error`, as a model would see it."""
-        __tracebackhide__ = True
         params = {"name": name, "arguments": arguments or {}}
         return self._complete(CallResult(), "tools/call", params, answers)
 
     def read(self, uri: str, *, answers: Answers = ()) -> ReadResult:
-        __tracebackhide__ = True
         return self._complete(ReadResult(), "resources/read", {"uri": uri}, answers)
 
     def prompt(
         self, name: str, arguments: Mapping[str, Any] | None = None, *, answers: Answers = ()
     ) -> PromptResult:
-        __tracebackhide__ = True
         sent = {
             key: value if isinstance(value, str) else encode(value).decode()
             for key, value in as_json(arguments or {}).items()
@@ -76,33 +76,27 @@ class Client:
         )
 
     def tools(self) -> list[Json]:
-        __tracebackhide__ = True
         return self._list("tools/list")
 
     def resources(self) -> list[Json]:
-        __tracebackhide__ = True
         return self._list("resources/list")
 
     def prompts(self) -> list[Json]:
-        __tracebackhide__ = True
         return self._list("prompts/list")
 
     def request(self, method: str, params: Mapping[str, Any] | None = None) -> Json:
         """Send one request and give its result as it came, even if that is `input_required`."""
-        __tracebackhide__ = True
         if method == "subscriptions/listen" and self._server.settings.subscriptions:
             raise ValueError("Listening never returns. Test it through mcp.serve_stream.")
         return self._round(Outcome(), method, as_json(params or {}), Script(()))
 
     def _list(self, method: str) -> list[Json]:
-        __tracebackhide__ = True
         pages = [self.request(method)]
         while "nextCursor" in pages[-1]:
             pages.append(self.request(method, {"cursor": pages[-1]["nextCursor"]}))
         return [entry for page in pages for entry in page[LIST_FIELD[method]]]
 
     def _complete(self, outcome: T, method: str, params: Json, answers: Answers) -> T:
-        __tracebackhide__ = True
         script = Script(answers)
         retry: Json = {}
         for _ in range(MAX_ROUNDS):
@@ -118,7 +112,6 @@ class Client:
         raise AssertionError(f"The server keeps asking: {outcome.questions[-1]}")
 
     def _round(self, outcome: Outcome, method: str, params: Json, script: Script) -> Json:
-        __tracebackhide__ = True
         if self._legacy and self._session is None and method != "initialize":
             self._initialize()
         id = next(self._ids)
@@ -142,7 +135,6 @@ class Client:
         return final
 
     def _hear(self, outcome: Outcome, message: Json, script: Script) -> None:
-        __tracebackhide__ = True
         if "id" in message:
             outcome.questions.append(message.get("params", {}))
             key = message["id"].rpartition(":")[0]
@@ -155,7 +147,6 @@ class Client:
             outcome.logs.append(message["params"])
 
     def _initialize(self) -> None:
-        __tracebackhide__ = True
         hello = {
             "protocolVersion": self._version,
             "capabilities": self.capabilities,
@@ -166,7 +157,6 @@ class Client:
 
     def _tell(self, message: Json) -> None:
         """An answer that is refused must fail the test, which would otherwise wait for ever."""
-        __tracebackhide__ = True
         for status, reply in list(self._post(message)):
             raise RequestFailed(message.get("method", "The answer"), status, reply["error"])
 
@@ -184,7 +174,6 @@ class Client:
 
     def _post(self, message: Json) -> Generator[tuple[int, Json], None, None]:
         """The request has a context to itself, or it would share `g` with the test and the next."""
-        __tracebackhide__ = True
         run = contextvars.Context().run
         headers = {"Accept": ACCEPT, "MCP-Protocol-Version": self._version}
         headers |= {**self._mirrors(message), **self._headers}

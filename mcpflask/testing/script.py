@@ -5,13 +5,15 @@ from typing import Any
 
 from ..wire.codec import Json, as_json
 
+# A failure in pytest points at the user's test, not into this file.
+__tracebackhide__ = True
+
 # In the order of the questions, or by their keys, or a function of each one's params.
 Answers = Sequence[Any] | Mapping[str, Any] | Callable[[Json], Any]
 
 
 class Script:
     def __init__(self, answers: Answers) -> None:
-        __tracebackhide__ = True
         if isinstance(answers, str) or not (
             callable(answers) or isinstance(answers, Sequence | Mapping)
         ):
@@ -19,7 +21,6 @@ class Script:
         self._answers: Any = answers if callable(answers) else as_json(answers)
 
     def respond(self, key: str, request: Json) -> Json:
-        __tracebackhide__ = True
         params = request.get("params", {})
         answers = self._answers
         if callable(answers):
@@ -33,7 +34,6 @@ class Script:
 
 
 def _response(method: str, params: Json, answer: Any) -> Json:
-    __tracebackhide__ = True
     if method == "roots/list":
         return {"roots": [{"uri": root} if isinstance(root, str) else root for root in answer]}
     if method == "sampling/createMessage" and isinstance(answer, str):
