@@ -1,0 +1,99 @@
+"""Start Redis, three gunicorn instances and nginx: `python examples/cluster/run.py`."""
+
+import argparse
+import grp
+import os
+import pwd
+import re
+import secrets
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import ExitStack, suppress
+from importlib.util import find_spec
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+# Each instance, with the port that stands for it in nginx.conf.
+INSTANCES = {"eu-1": 8001, "eu-2": 8002, "us-1": 8003}
+
+
+def reserve(ports: list[int]) -> list[int]:
+    """The ports, with a free one for each 0. They are held together, so that all differ."""
+    with ExitStack() as stack:
+        probes = [stack.enter_context(socket.create_server(("127.0.0.1", port))) for port in ports]
+        return [probe.getsockname()[1] for probe in probes]
+
+
+def start(stack: ExitStack, name: str, port: int, command: list, **env: str) -> None:
+    """Return once it listens. It is stopped when `stack` closes."""
+    process = subprocess.Popen(
+        list(map(str, command)), cwd=HERE, env={**os.environ, **env}, stdout=subprocess.DEVNULL
+    )
+    stack.callback(process.wait)
+    stack.callback(process.terminate)
+    while process.poll() is None:
+        with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
+            print(f"{name} is on port {port}, as process {process.pid}", flush=True)
+            return
+        time.sleep(0.05)
+    sys.exit(f"{name} did not start.")
+
+
+def write_config(folder: Path, ports: dict[int, int]) -> None:
+    config = (HERE / "nginx.conf").read_text()
+    config = re.sub(r"(?<=127\.0\.0\.1:)\d+", lambda port: str(ports[int(port[0])]), config)
+    if os.geteuid() == 0:
+        # nginx's workers then run as nobody, whose group has another name on each system.
+        config += f"user nobody {grp.getgrgid(pwd.getpwnam('nobody').pw_gid).gr_name};\n"
+        # They keep large bodies below this folder.
+        folder.chmod(0o711)
+    (folder / "nginx.conf").write_text(config)
+
+
+def run(gateway: int) -> None:
+    try:
+        gateway, redis, *others = reserve([gateway, 0, *[0] * len(INSTANCES)])
+    except (OSError, OverflowError) as error:
+        sys.exit(f"Cannot listen on port {gateway} ({error}). Choose another with --port.")
+    ports = {8000: gateway, **dict(zip(INSTANCES.values(), others, strict=True))}
+    # These two are all that the instances must have in common.
+    shared = {
+        "FLASK_SECRET_KEY": secrets.token_urlsafe(32),
+        "FLASK_MCP_BUS_URL": f"redis://127.0.0.1:{redis}",
+    }
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        options = ["--bind", "127.0.0.1", "--port", redis, "--dir", folder, "--save", ""]
+        start(stack, "redis", redis, ["redis-server", *options])
+        for name, placeholder in INSTANCES.items():
+            port = ports[placeholder]
+            options = ["--bind", f"127.0.0.1:{port}", "--threads", 16, "--log-level", "warning"]
+            command = [sys.executable, "-m", "gunicorn", *options, "depot:app"]
+            # Each gunicorn needs a folder of its own for its control socket.
+            (folder / name).mkdir()
+            own = {"INSTANCE": name, "XDG_RUNTIME_DIR": str(folder / name)}
+            start(stack, name, port, command, **shared, **own)
+        write_config(folder, ports)
+        start(stack, "nginx", gateway, ["nginx", "-p", folder, "-c", "nginx.conf", "-e", "stderr"])
+        print(f"Serving http://127.0.0.1:{gateway}/mcp. Stop with Ctrl-C.", flush=True)
+        while True:
+            signal.pause()
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--port", type=int, default=8000, help="the gateway's port")
+    port = parser.parse_args().port
+    for program in ("nginx", "redis-server"):
+        if not shutil.which(program):
+            sys.exit(f"{program} is not on PATH. Install it from your system's packages.")
+    if not all(map(find_spec, ["gunicorn", "mcpflask", "redis"])):
+        sys.exit("Packages are missing. In the checkout, run: pip install '.[gunicorn,redis]'")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with suppress(KeyboardInterrupt):
+        run(port)

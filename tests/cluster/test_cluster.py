@@ -1,0 +1,205 @@
+"""The cluster example, started by its one command and reached through real nginx."""
+
+import json
+import os
+import re
+import signal
+import socket
+import subprocess
+import sys
+from base64 import b64encode
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+from processes import PATIENCE, eventually, free_port, running
+from protocol import MODERN, ROOT, call, initialize, request, text_of
+
+RUN = ROOT / "examples" / "cluster" / "run.py"
+LIST = request("tools/list")
+
+
+@contextmanager
+def started():
+    port = free_port()
+    with running([sys.executable, RUN, "--port", port], port, ROOT) as gateway:
+        eventually(lambda: "Serving" in gateway.log())
+        found = re.findall(r"^(\S+) is on port (\d+), as process (\d+)$", gateway.log(), re.M)
+        gateway.ports = {name: int(port) for name, port, _ in found}
+        gateway.pids = {name: int(pid) for name, _, pid in found}
+        yield gateway
+        # So that it removes its folder.
+        gateway.process.terminate()
+        gateway.process.wait(PATIENCE)
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    with started() as gateway:
+        yield gateway
+
+
+@pytest.fixture
+def own_cluster():
+    """For a test that uses up a limit or breaks something."""
+    with started() as gateway:
+        yield gateway
+
+
+def wrapped(text):
+    return f"=?base64?{b64encode(text.encode()).decode()}?="
+
+
+def restock(cluster, region, part, header=None):
+    message = call("restock", {"region": region, "part": part, "count": 1})
+    return cluster.post(message, {"Mcp-Param-Region": header or region})
+
+
+def stock(cluster, region):
+    result = cluster.post(request("resources/read", {"uri": f"stock://{region}"})).last()["result"]
+    return json.loads(result["contents"][0]["text"])
+
+
+def instance_of(reply):
+    assert "result" in reply.last()
+    return reply.headers["X-Instance"]
+
+
+def is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def test_requests_go_round_all_three_instances(cluster):
+    assert sorted(instance_of(cluster.post(LIST)) for _ in range(3)) == ["eu-1", "eu-2", "us-1"]
+
+
+@pytest.mark.parametrize("spell", [str, wrapped, "\t{}\t".format], ids=["plain", "base64", "tabs"])
+@pytest.mark.parametrize(("region", "instances"), [("eu", {"eu-1", "eu-2"}), ("us", {"us-1"})])
+def test_call_stays_in_its_region_however_that_is_spelled(cluster, region, instances, spell):
+    replies = (restock(cluster, region, "nut", spell(region)) for _ in range(4))
+    assert set(map(instance_of, replies)) == instances
+
+
+def test_question_asked_by_one_instance_is_answered_on_another(cluster):
+    restock(cluster, "eu", "spring").last()
+    params = {"name": "discard", "arguments": {"region": "eu", "part": "spring"}}
+    first = cluster.post(request("tools/call", params), {"Mcp-Param-Region": "eu"})
+    asked = first.last()["result"]
+    ((key, question),) = asked["inputRequests"].items()
+    content = dict.fromkeys(question["params"]["requestedSchema"]["properties"], True)
+    retry = {
+        "requestState": asked["requestState"],
+        "inputResponses": {key: {"action": "accept", "content": content}},
+    }
+    second = cluster.post(request("tools/call", params | retry), {"Mcp-Param-Region": "eu"})
+    assert text_of(second.last()["result"]) == "Written off."
+    assert first.headers["X-Instance"] != second.headers["X-Instance"]
+    assert "spring" not in stock(cluster, "eu")
+
+
+def test_notification_crosses_instances(cluster):
+    asked = {"notifications": {"resourceSubscriptions": ["stock://us"]}}
+    listeners = [cluster.post(request("subscriptions/listen", asked)) for _ in range(3)]
+    assert len({listener.headers["X-Instance"] for listener in listeners}) == 3
+    for listener in listeners:
+        assert listener.next()["method"] == "notifications/subscriptions/acknowledged"
+    assert instance_of(restock(cluster, "us", "bolt")) == "us-1"
+    for listener in listeners:
+        with listener:
+            assert listener.next()["params"]["uri"] == "stock://us"
+
+
+def test_progress_arrives_while_the_tool_still_runs(cluster):
+    before = sum(stock(cluster, "eu").values()) + sum(stock(cluster, "us").values())
+    reply = cluster.post(call("audit", meta={"progressToken": 1}))
+    assert reply.next()["params"]["message"] == "Counting eu"
+    # The audit can count this part only if its first event came before its end.
+    restock(cluster, "us", "washer").last()
+    assert text_of(reply.last()["result"]) == str(before + 1)
+
+
+@pytest.mark.parametrize(
+    ("headers", "named"),
+    [
+        ({"Mcp-Param-Region": "us"}, "Mcp-Param-Region"),
+        ({"Mcp-Param-Region": wrapped("us")}, "Mcp-Param-Region"),
+        ({"Mcp-Param-Region": "=?base64?ZXV=?="}, "Mcp-Param-Region"),
+        ({"Mcp-Param-Region": None}, "Mcp-Param-Region"),
+        ({"Mcp-Name": "stock"}, "Mcp-Name"),
+        ({"Mcp-Method": "tools/list"}, "Mcp-Method"),
+    ],
+)
+def test_lying_header_is_refused_and_changes_nothing(cluster, headers, named):
+    message = call("restock", {"region": "eu", "part": "lie", "count": 1})
+    reply = cluster.post(message, {"Mcp-Param-Region": "eu", **headers})
+    error = reply.last()["error"]
+    assert (reply.status, error["code"], error["data"]["headers"]) == (400, -32020, [named])
+    assert "lie" not in stock(cluster, "eu")
+
+
+@pytest.mark.parametrize("version", [None, "2025-11-25", "2024-11-05", "2026-07-27", "latest"])
+@pytest.mark.parametrize("path", ["/mcp", "/mcp/"])
+def test_gateway_itself_refuses_a_missing_or_older_version(cluster, version, path):
+    reply = cluster.post(call("audit", version=None), {"MCP-Protocol-Version": version}, path=path)
+    assert (reply.status, "X-Instance" in reply.headers) == (400, False)
+    assert MODERN in reply.last()["error"]["message"]
+
+
+@pytest.mark.parametrize("message", [call("audit", version=None), initialize()])
+def test_2025_body_cannot_hide_behind_a_modern_header(cluster, message):
+    reply = cluster.post(message, {"MCP-Protocol-Version": MODERN})
+    assert (reply.status, "error" in reply.last()) == (400, True)
+
+
+def test_later_version_learns_what_the_instances_support(cluster):
+    error = cluster.post(request("tools/list", version="2027-01-01")).last()["error"]
+    assert (error["code"], error["data"]["supported"]) == (-32022, [MODERN])
+
+
+def test_large_body_passes_the_gateway(cluster):
+    assert cluster.post(request("tools/list", meta={"padding": "x" * 2_000_000})).status == 200
+
+
+def test_costly_tool_is_limited_however_its_name_is_spelled(own_cluster):
+    def audit(name, path="/mcp"):
+        return own_cluster.post(call("audit"), {"Mcp-Name": name}, path=path)
+
+    spellings = ["audit", wrapped("audit"), "\taudit\t"]
+    for name in spellings:
+        with audit(name) as reply:
+            assert reply.status == 200
+    for name in spellings:
+        for path in ("/mcp", "/mcp/"):
+            reply = audit(name, path)
+            assert (reply.status, reply.headers["Retry-After"]) == (429, "60")
+            assert reply.last()["error"]["code"] == -31429
+    # The gateway does not know these spellings, so it is as well that no instance does.
+    for name in ("=?base64?YXVkaXQ?=", "=?base64?YXVkaXR=?=", "=?BASE64?YXVkaXQ=?=", None):
+        assert audit(name).last()["error"]["code"] == -32020
+    assert instance_of(restock(own_cluster, "us", "nut")) == "us-1"
+
+
+def test_instance_killed_mid_run_costs_no_later_call(own_cluster):
+    assert {instance_of(restock(own_cluster, "eu", "nut")) for _ in range(4)} == {"eu-1", "eu-2"}
+    master = own_cluster.pids["eu-1"]
+    workers = Path(f"/proc/{master}/task/{master}/children").read_text().split()
+    for pid in (master, *map(int, workers)):
+        os.kill(pid, signal.SIGKILL)
+    eventually(lambda: not is_listening(own_cluster.ports["eu-1"]))
+    assert {instance_of(restock(own_cluster, "eu", "nut")) for _ in range(20)} == {"eu-2"}
+    assert {instance_of(own_cluster.post(LIST)) for _ in range(20)} == {"eu-2", "us-1"}
+    assert stock(own_cluster, "eu") == {"nut": 24}
+
+
+def test_stopping_the_command_stops_everything_that_it_started(own_cluster):
+    assert sum(map(is_listening, own_cluster.ports.values())) == 5
+    own_cluster.process.terminate()
+    assert own_cluster.process.wait(PATIENCE) == 0
+    assert [name for name, port in own_cluster.ports.items() if is_listening(port)] == []
+
+
+def test_port_that_is_taken_is_named(cluster):
+    command = [sys.executable, RUN, "--port", str(cluster.port)]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert (done.returncode, "Choose another with --port" in done.stderr) == (1, True)
