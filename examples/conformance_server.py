@@ -290,6 +290,14 @@ def test_input_required_result_capabilities() -> str:
 
 
 @mcp.tool
+def test_progress_then_question():
+    """Report progress three times, and return only once the user has answered."""
+    report = yield from test_tool_with_progress()
+    ask(Form("Who is watching?", Name))
+    return report
+
+
+@mcp.tool
 def test_sampling(prompt: str) -> str:
     """Pass a prompt to the client's model."""
     return f"The model said: {ask(Sample(prompt, max_tokens=100)).text}"

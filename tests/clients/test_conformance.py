@@ -37,7 +37,8 @@ def test_every_scenario_passes_without_a_warning(server, revision, node_project,
     scenarios = [json.loads(path.read_text("utf-8")) for path in tmp_path.glob("*/checks.json")]
     checks = [check for scenario in scenarios for check in scenario]
 
-    assert [check for check in checks if check["status"] in ("FAILURE", "WARNING")] == []
+    faults = [check for check in checks if check["status"] in ("FAILURE", "WARNING")]
+    assert not faults, json.dumps(faults, indent=2)
     assert len(scenarios) == SCENARIOS[revision], output
     assert {check["id"] for check in checks if check["status"] == "SKIPPED"} == SKIPPED[revision]
     assert f"Total: {PASSED_CHECKS[revision]} passed, 0 failed" in output

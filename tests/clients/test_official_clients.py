@@ -21,6 +21,8 @@ SDKS = {
     "python 1.x": LEGACY,
     "typescript auto": MODERN,
     "typescript legacy": LEGACY,
+    "typescript 1.32": LEGACY,
+    "typescript 1.17": "2025-06-18",
 }
 
 
