@@ -65,8 +65,9 @@ class Exposure:
         description, described = read_docstring(documented.__doc__ or view.__doc__)
         route = parameters_input(_parameters(rules, described), "exclude")
         listing = self.listing
-        if method == "GET":
-            listing = {**listing, "annotations": listing.get("annotations", {"readOnlyHint": True})}
+        hints = listing.get("annotations", {})
+        if method == "GET" and not hints.get("destructiveHint"):
+            listing = {**listing, "annotations": {"readOnlyHint": True, **hints}}
 
         def run(values: Json, data: Json) -> Any:
             return run_view(self.endpoint, method, values, data)

@@ -39,7 +39,7 @@ def invoke(call: Call, entry: Entry, finish: Callable[[Call, Any], Json]) -> Wor
         if "requestState" in call.params or "inputResponses" in call.params:
             resume(call)
         if terms.limits or call.server.settings.rate_limit:
-            count(call, terms.limits, f"{entry.kind} {entry.name}")
+            count(call)
     for question in terms.requires:
         check_capability(call, question)
 

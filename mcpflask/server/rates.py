@@ -26,7 +26,7 @@ def read_limits(text: str | None) -> tuple[Any, ...]:
 
 def read_storage(url: str) -> str:
     require("limits", "A rate limit")
-    from limits.storage.registry import SCHEMES
+    from limits.storage import SCHEMES  # type: ignore[attr-defined]
 
     scheme = url.partition("://")[0]
     if scheme not in SCHEMES or scheme.startswith("async"):
@@ -67,13 +67,14 @@ class Counter:
         return bool(self._storage.incr(f"{self._namespace}/{key}", math.ceil(seconds)) == 1)
 
 
-def count(call: Call, own: tuple[Any, ...] = (), entry: str = "") -> None:
-    """Count the call against the server's limits, and against the `own` limits of its `entry`."""
+def count(call: Call) -> None:
+    """Count the call against the server's limits, and against those of its entry."""
     server = call.server
-    limits = [
-        *((limit, entry) for limit in own),
-        *((one, "") for one in server.settings.rate_limit),
-    ]
+    limits = [(limit, "") for limit in server.settings.rate_limit]
+    if entry := call.entry:
+        # Two resources may have one name.
+        name = entry.listing.get("uri") or entry.listing.get("uriTemplate") or entry.name
+        limits += [(limit, f"{entry.kind} {name}") for limit in entry.terms.limits]
     caller = f"as {call.subject}" if call.identity else f"at {call.peer.environ.get('REMOTE_ADDR')}"
     try:
         counter = server.counter.get()

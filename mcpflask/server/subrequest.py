@@ -3,32 +3,47 @@
 import io
 import sys
 from typing import Any
-from urllib.parse import unquote, urlencode, urlsplit
+from urllib.parse import unquote, urlencode
 
-from flask import Flask, Response, current_app, request, request_started, session
+from flask import Flask, Response, current_app, g, request, request_started, session
 from flask.globals import request_ctx
 from werkzeug.exceptions import HTTPException
-from werkzeug.routing import BuildError
+from werkzeug.routing import BaseConverter, Rule
 
-from ..wire.codec import Json, encode
+from ..wire.codec import Json, encode, present
 from ..wire.errors import ToolError
 from .responses import error_of
 from .templates import climbs
 
-# These describe the MCP request's own body and reply, which the view must not take for its own.
-DROPPED = ("HTTP_MCP_", "HTTP_IF_", "HTTP_RANGE", "HTTP_ACCEPT_ENCODING", "HTTP_TRANSFER_ENCODING")
+# These describe the MCP request's own address, body and reply, which are not the view's.
+DROPPED = (
+    "HTTP_ACCEPT_ENCODING",
+    "HTTP_CONTENT_",
+    "HTTP_IF_",
+    "HTTP_MCP_",
+    "HTTP_RANGE",
+    "HTTP_TRANSFER_ENCODING",
+    "RAW_URI",
+    "REQUEST_URI",
+)
 
 
 def run_view(endpoint: str, method: str, values: Json, data: Json) -> Response:
     app: Flask = current_app._get_current_object()  # type: ignore[attr-defined]
-    outer_session = dict(session)
+    values = present(values)
+    rules = app.url_map.iter_rules(endpoint)
+    rule = next((rule for rule in rules if rule.suitable_for(values, method)), None)
+    if rule is None or any(isinstance(one, str) and climbs(one) for one in values.values()):
+        raise _astray(values)
+    outer_session, outer_globals = dict(session), dict(vars(g))
     # It shares this call's app context, and so its `g`, its user and its database session.
-    context = app.request_context(_environ(app, endpoint, method, values, data))
+    context = app.request_context(_environ(app, rule, method, values, data))
     failure: BaseException | None = None
-    context.push()
     try:
+        context.push()
         _check_route(endpoint, values)
-        if outer_session:
+        if dict(session) != outer_session:
+            session.clear()
             session.update(outer_session)
         if method != "GET":
             _pass_csrf(app)
@@ -44,6 +59,8 @@ def run_view(endpoint: str, method: str, values: Json, data: Json) -> Response:
         raise
     finally:
         context.pop(failure)
+        # The app's hooks will yet run for the MCP request, and want back what they left for that.
+        vars(g).update(outer_globals)
 
 
 def _astray(values: Json) -> ToolError:
@@ -51,24 +68,33 @@ def _astray(values: Json) -> ToolError:
     return ToolError(f"No such item: the route does not take that value for {names}.")
 
 
-def _environ(app: Flask, endpoint: str, method: str, values: Json, data: Json) -> dict[str, Any]:
-    if any(isinstance(value, str) and climbs(value) for value in values.values()):
-        raise _astray(values)
-    given = dict(values)
-    app.inject_url_defaults(endpoint, given)
-    try:
-        adapter: Any = request_ctx.url_adapter
-        url = urlsplit(adapter.build(endpoint, given, method, append_unknown=False))
-    except (BuildError, ValueError):
-        raise _astray(values) from None
+def _is_built_in(converter: BaseConverter) -> bool:
+    """One of the app's own has objects for values, so what the client gives is the URL's text."""
+    return type(converter).__module__ == BaseConverter.__module__
+
+
+def _address(app: Flask, rule: Rule, values: Json) -> tuple[str, str]:
+    texts = {
+        name: unquote(one.to_url(value)) if _is_built_in(one) else str(value)
+        for name, value in {**(rule.defaults or {}), **values}.items()
+        if (one := rule._converters.get(name))
+    }
+    parts = [texts[part] if variable else part for variable, part in rule._trace]
+    bar = rule._trace.index((False, "|"))
+    adapter: Any = request_ctx.url_adapter
+    by_host = app.subdomain_matching or app.url_map.host_matching
+    host = adapter.get_host("".join(parts[:bar])) if by_host else request.host
+    return host, "".join(parts[bar + 1 :])
+
+
+def _environ(app: Flask, rule: Rule, method: str, values: Json, data: Json) -> dict[str, Any]:
+    host, path = _address(app, rule, values)
     body = b"" if method == "GET" else encode(data)
     return {
         **{key: value for key, value in request.environ.items() if not key.startswith(DROPPED)},
         "REQUEST_METHOD": method,
-        "HTTP_HOST": url.netloc or request.host,
-        "PATH_INFO": unquote(url.path, "latin-1").removeprefix(
-            request.environ["SCRIPT_NAME"].rstrip("/")
-        ),
+        "HTTP_HOST": host,
+        "PATH_INFO": path.encode().decode("latin-1"),
         "QUERY_STRING": _query(data) if method == "GET" else "",
         "HTTP_ACCEPT": "application/json, */*;q=0.5",
         "CONTENT_TYPE": "application/json" if body else "",
@@ -90,20 +116,21 @@ def _query(data: Json) -> str:
 
 def _check_route(endpoint: str, values: Json) -> None:
     """A value such as "new" or "7/delete" builds the URL of another route, or of other values."""
-    matched = request.view_args or {}
-    # A converter of the app's own turns its text into an object, which cannot be compared.
-    same = (
-        matched.get(name) == value or type(matched.get(name)) not in (type(value), type(None))
-        for name, value in values.items()
-    )
-    if request.endpoint != endpoint or not all(same):
+    rule, matched = request.url_rule, request.view_args or {}
+    if rule is None or rule.endpoint != endpoint:
         raise _astray(values)
+    for name, value in values.items():
+        converter = rule._converters.get(name)
+        if (converter is None or _is_built_in(converter)) and matched.get(name) != value:
+            raise _astray(values)
 
 
 def _pass_csrf(app: Flask) -> None:
     """The MCP request has passed the Origin and content type checks, which stand in for a token."""
     flask_wtf = sys.modules.get("flask_wtf.csrf")
     if flask_wtf and app.secret_key:
+        # The flag is for a FlaskForm, and the header for CSRFProtect.
+        g.csrf_valid = True
         for name in app.config.get("WTF_CSRF_HEADERS", ())[:1]:
             request.environ[f"HTTP_{name.upper().replace('-', '_')}"] = flask_wtf.generate_csrf()
             request.environ["HTTP_REFERER"] = request.host_url
@@ -117,8 +144,11 @@ def _dispatch(app: Flask) -> Response:
         return app.finalize_request(app.dispatch_request() if value is None else value)
     except Exception as error:
         response = app.finalize_request(app.handle_user_exception(error))
-        if response.status_code >= 500 or (
-            isinstance(error, HTTPException) and response.mimetype == "text/html"
-        ):
+        # `abort(response)` is only an early return.
+        if isinstance(error, HTTPException) and error.code is None:
+            return response
+        # An error page that forgot its status is still an error.
+        page = isinstance(error, HTTPException) and response.mimetype == "text/html"
+        if page or not 300 <= response.status_code < 500:
             raise
         return response
