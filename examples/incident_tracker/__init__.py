@@ -1,0 +1,33 @@
+"""An ordinary Flask app, whose whole MCP side is assistant.py.
+
+pip install 'mcpflask[limits]' flask-login flask-sqlalchemy flask-wtf
+export FLASK_APP=examples/incident_tracker
+export FLASK_SECRET_KEY=$(python -c 'import secrets; print(secrets.token_hex())')
+export MCP_TOKEN=$(flask add-user alice --admin --password wonderland)
+flask mcp call open_incident title='Checkout is down' severity=high
+flask mcp call delete_incident id=1
+mcpflask serve
+"""
+
+from flask import Flask
+from flask_wtf import CSRFProtect
+
+from . import accounts, incidents
+from .assistant import mcp
+from .models import db
+
+
+def create_app(config=None):
+    app = Flask(__name__)
+    app.config["SQLALCHEMY_DATABASE_URI"] = "sqlite:///incidents.sqlite3"
+    app.config["MCP_RATE_LIMIT"] = "120/minute"
+    app.config.from_prefixed_env()
+    app.config.update(config or {})
+
+    db.init_app(app)
+    accounts.logins.init_app(app)
+    CSRFProtect(app)
+    mcp.init_app(app)
+    app.register_blueprint(accounts.blueprint)
+    app.register_blueprint(incidents.blueprint)
+    return app

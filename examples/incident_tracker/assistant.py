@@ -1,0 +1,64 @@
+"""The whole MCP side of the app."""
+
+from typing import Annotated
+
+from flask_login import current_user
+from msgspec import Meta
+
+from mcpflask import MCP, Identity, Progress, Streaming, confirm
+
+from .incidents import incident_or_404
+from .models import SEVERITIES, Incident, db
+from .schemas import IncidentSchema
+
+Number = Annotated[int, Meta(ge=0, le=999_999_999, description="The incident's number.")]
+
+mcp = MCP(name="incidents", version="1.0.0")
+mcp.expose("incidents.show", name="show_incident", output=IncidentSchema)
+mcp.expose("incidents.create", name="open_incident", input=IncidentSchema, output=IncidentSchema)
+
+
+@mcp.authenticate
+def caller(token):
+    # Flask-Login has found the user, by the token or by the browser's session.
+    return Identity(current_user.id) if current_user.is_authenticated else None
+
+
+@mcp.tool(read_only=True, output=IncidentSchema(many=True))
+def my_incidents(resolved: bool = False):
+    """List the incidents that you own: the open ones, or else the resolved ones."""
+    query = Incident.seen_by(current_user).filter_by(owner_id=current_user.id, resolved=resolved)
+    return db.session.scalars(query)
+
+
+@mcp.tool(idempotent=True, destructive=False, output=IncidentSchema)
+def resolve_incident(id: Number):
+    """Mark an incident as resolved."""
+    incident = incident_or_404(id)
+    incident.resolved = True
+    db.session.commit()
+    return incident
+
+
+@mcp.tool(read_only=True, rate_limit="10/minute")
+def severity_report() -> Streaming[dict[str, int]]:
+    """Count the open incidents that you can see, by severity."""
+    totals = {}
+    for done, severity in enumerate(SEVERITIES, 1):
+        found = Incident.seen_by(current_user).filter_by(severity=severity, resolved=False)
+        totals[severity] = db.session.scalar(
+            db.select(db.func.count()).select_from(found.subquery())
+        )
+        yield Progress(done, total=len(SEVERITIES), message=f"Counted {severity}")
+    return totals
+
+
+@mcp.tool(destructive=True, when=lambda: current_user.is_admin)
+def delete_incident(id: Number) -> str:
+    """Delete an incident for good, once the user has confirmed it."""
+    incident = incident_or_404(id)
+    if not confirm(f"Delete incident {id}, {incident.title!r}?"):
+        return "Kept."
+    db.session.delete(incident)
+    db.session.commit()
+    return "Deleted."
