@@ -1,6 +1,7 @@
 import base64
 import json
 import logging
+import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
@@ -9,6 +10,7 @@ import jwt
 import pytest
 from flask import Flask, g, redirect
 from flask_login import LoginManager, current_user
+from processes import serving
 from protocol import LEGACY, MODERN, call, initialize, notification, text_of
 from werkzeug.middleware.proxy_fix import ProxyFix
 
@@ -18,6 +20,14 @@ from mcpflask.http import oauth
 WELL_KNOWN = "/.well-known/oauth-protected-resource"
 METADATA = f'resource_metadata="https://shop.example{WELL_KNOWN}/mcp"'
 PAGE = "https://page.example"
+PROTECTED = """
+from flask import Flask
+from mcpflask import MCP, current_call
+
+app = Flask(__name__)
+app.config.from_prefixed_env()
+MCP(app).tool(name="whoami")(lambda: current_call.identity.subject)
+"""
 
 
 @pytest.fixture
@@ -311,6 +321,30 @@ def test_an_issuer_that_gives_no_keys_means_503_and_the_log_says_why(
     assert "WWW-Authenticate" not in posted.headers
     assert cause in caplog.text
     assert token not in caplog.text
+
+
+def test_an_issuer_that_never_answers_means_503(app, use, issuer, monkeypatch):
+    monkeypatch.setattr(oauth, "TIMEOUT_SECONDS", 0.1)
+    with socket.create_server(("127.0.0.1", 0)) as silent, ThreadPoolExecutor(4) as pool:
+        app.config["MCP_OAUTH_ISSUER"] = issuer.url = f"http://127.0.0.1:{silent.getsockname()[1]}"
+        assert set(pool.map(lambda _: use(issuer.token()).status, range(4))) == {503}
+
+
+@pytest.mark.parametrize("kind", ["gthread", "gevent"])
+def test_preloaded_workers_each_find_the_keys(tmp_path, issuer, kind):
+    source = tmp_path / "protected.py"
+    source.write_text(PROTECTED)
+    env = {"FLASK_MCP_OAUTH_ISSUER": issuer.url, "FLASK_MCP_OAUTH_RESOURCE": issuer.resource}
+    with serving(kind, source, workers=2, options=["--preload"], env=env) as server:
+
+        def whoami(name):
+            bearer = {"Authorization": f"Bearer {issuer.token(sub=name)}"}
+            return text_of(server.post(call("whoami"), bearer).last()["result"])
+
+        names = [f"user {n}" for n in range(16)]
+        with ThreadPoolExecutor(8) as pool:
+            assert list(pool.map(whoami, names)) == names
+    assert issuer.fetches <= 2
 
 
 def test_cached_keys_outlast_an_outage_only_until_they_are_stale(use, issuer, clock):
