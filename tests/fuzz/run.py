@@ -5,8 +5,10 @@ tests will run it from then on. What the fuzzer learns is kept in build/fuzz for
 """
 
 import argparse
+import io
 import subprocess
 import sys
+from contextlib import redirect_stderr
 from pathlib import Path
 
 import atheris
@@ -19,7 +21,8 @@ LIMITS = ["-max_len=8192", "-timeout=10", "-rss_limit_mb=1024"]
 
 sys.path.insert(1, str(TESTS))
 
-with atheris.instrument_imports(include=["mcpflask", "targets"]):
+# atheris names each module on stderr as it goes.
+with redirect_stderr(io.StringIO()), atheris.instrument_imports(include=["mcpflask", "targets"]):
     from targets import TARGETS
 
 
