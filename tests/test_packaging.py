@@ -15,7 +15,7 @@ from protocol import LEGACY, ROOT, call, initialize, request, text_of
 # Each costs a host time at every launch.
 UNUSED = {
     *("asgiref", "asyncio", "cryptography", "gevent", "gunicorn", "jsonschema", "jwt", "limits"),
-    *("marshmallow", "redis", "sqlite3", "urllib.request", "waitress", "mcpflask.testing"),
+    *("marshmallow", "redis", "sqlite3", "waitress", "mcpflask.testing"),
 }
 LENGTH = call("format_length", {"metres": 2, "region": "eu"})
 

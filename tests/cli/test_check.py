@@ -117,7 +117,7 @@ def test_a_schema_that_hosts_reject(sound, reports, schema, level, cause):
 
 @dataclass
 class Node:
-    children: list["Node"]
+    children: "list[Node]"
 
 
 def test_a_recursive_type(sound, reports):

@@ -58,11 +58,13 @@ def test_it_serves_the_whole_app_with_waitress(server):
         assert (page.read(), page.headers["Server"]) == (b"The shop.", "waitress")
 
 
-def test_it_prints_the_address_that_it_took():
-    command = [sys.executable, "-m", "mcpflask", "--app", EXAMPLE, "serve", "--port", "0"]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+def test_it_prints_the_address_that_it_took(app_file):
+    command = [sys.executable, "-m", "mcpflask", "--app", app_file, "serve", "--port", "0"]
+    with subprocess.Popen(
+        command, cwd=app_file.parent, stderr=subprocess.PIPE, text=True
+    ) as process:
         try:
-            pattern = r"Serving docs-assistant at http://127\.0\.0\.1:(\d+)/mcp\n"
+            pattern = r"Serving shop at http://127\.0\.0\.1:(\d+)/mcp\n"
             port = re.fullmatch(pattern, process.stderr.readline())[1]
             assert Endpoint(int(port)).post(request("tools/list")).last()["result"]["tools"]
         finally:
