@@ -8,7 +8,9 @@ THREADS = 4
 
 def gunicorn(app, *options):
     options = options or ("--threads", THREADS)
-    return ["-m", "gunicorn", app, "--bind", "127.0.0.1:{port}", "--no-control-socket", *options]
+    # Its C parser, from gunicorn[fast], is to it what httptools is to uvicorn.
+    shared = ["--bind", "127.0.0.1:{port}", "--http-parser", "fast", "--no-control-socket"]
+    return ["-m", "gunicorn", app, *shared, *options]
 
 
 def uvicorn(factory):
