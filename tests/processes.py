@@ -88,12 +88,16 @@ class Reply:
 
 
 class Endpoint:
-    def __init__(self, port):
+    def __init__(self, port, tls=None):
         self.port = port
+        self._tls = tls
         self.url = f"http://127.0.0.1:{port}/mcp"
 
     def post(self, message, headers=None, *, path="/mcp", method="POST"):
         connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=PATIENCE)
+        if self._tls:
+            connection.connect()
+            connection.sock = self._tls.wrap_socket(connection.sock, server_hostname="localhost")
         sent = headers_for(message, headers)
         connection.request(method, path, body_of(message), sent)
         asked = message.get("method") if isinstance(message, dict) else None
@@ -101,8 +105,8 @@ class Endpoint:
 
 
 class Served(Endpoint):
-    def __init__(self, port, process, log):
-        super().__init__(port)
+    def __init__(self, port, process, log, tls=None):
+        super().__init__(port, tls)
         self.process = process
         self._log = log
 
@@ -116,16 +120,16 @@ class Served(Endpoint):
             return True
 
 
-def serving(kind, app, *, workers=1, threads=8, options=(), env=None):
+def serving(kind, app, *, workers=1, threads=8, options=(), env=None, tls=None):
     """Serve the file `app` with sync, gthread, gevent, waitress, flask or serve, on loopback."""
     port = free_port()
     command = [sys.executable, "-m", *command_for(kind, app, port, workers, threads)]
     command[3:3] = options if kind != "serve" else ()
-    return running(command, port, app.parent, env)
+    return running(command, port, app.parent, env, tls)
 
 
 @contextmanager
-def running(command, port, folder, env=None):
+def running(command, port, folder, env=None, tls=None):
     with (
         tempfile.NamedTemporaryFile() as log,
         tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as runtime,
@@ -141,7 +145,7 @@ def running(command, port, folder, env=None):
             start_new_session=True,
         )
         try:
-            served = Served(port, process, log)
+            served = Served(port, process, log, tls)
             eventually(served.is_up)
             yield served
         finally:

@@ -11,6 +11,8 @@ from pathlib import Path
 from .interface import FORMAT, MARK_SECONDS, BusDown
 
 POLL_SECONDS = 0.05
+# Polling is most of what an idle worker costs, so it slows to this while nothing comes.
+IDLE_POLL_SECONDS = 0.25
 KEEP_SECONDS = 60
 BUSY_SECONDS = 2
 
@@ -69,12 +71,13 @@ class SQLiteBus:
                 [f"messages_{FORMAT}"],
             ).fetchone()
             bodies: list[bytes] = []
+            pause = POLL_SECONDS
             while True:
                 _resting[connection] = os.getpid()
                 try:
                     yield from bodies
                     yield None
-                    time.sleep(POLL_SECONDS)
+                    time.sleep(pause)
                 finally:
                     _resting.pop(connection, None)
                 if self._path.stat().st_ino != inode:
@@ -86,6 +89,7 @@ class SQLiteBus:
                 if rows and rows[0][0] != last + 1:
                     raise BusDown("messages were pruned before this process read them")
                 last = rows[-1][0] if rows else last
+                pause = POLL_SECONDS if rows else min(pause * 1.05, IDLE_POLL_SECONDS)
                 bodies = [body for _, channel, body in rows if channel == self._channel]
 
     def mark(self, key: str) -> None:

@@ -33,8 +33,8 @@ class Watcher:
                 if socket is None:
                     self._others.add(peer)
                 else:
-                    self._by_socket[socket] = peer
                     self._hang_ups.watch(socket)
+                    self._by_socket[socket] = peer
                 if not self._running:
                     self._running = True
                     threading.Thread(target=self._run, daemon=True).start()
@@ -55,7 +55,8 @@ class Watcher:
                 if not self._by_socket and not self._others:
                     self._running = False
                     return
-                left = [self._by_socket[socket] for socket in self._hang_ups.found()]
+                sockets = self._hang_ups.found(len(self._by_socket))
+                left = [self._by_socket[socket] for socket in sockets if socket in self._by_socket]
                 left += [peer for peer in self._others if peer.has_left()]
             for peer in left:
                 peer.leave()

@@ -16,7 +16,7 @@ THREADS = "mcpflask.threads"
 # The development server starts a thread for each request.
 UNBOUNDED = 200
 # Only Linux reports a hang-up without a read. Elsewhere the keep-alives find it.
-HANG_UP: int = getattr(select, "POLLRDHUP", 0)
+HANG_UP: int = select.POLLRDHUP if sys.platform == "linux" else 0
 
 
 def _gunicorn_worker() -> Any:
@@ -74,24 +74,32 @@ def socket_of(environ: dict[str, Any]) -> int | None:
     return number if number >= 0 else None
 
 
+def _unpatched(name: str) -> Any:
+    """gevent takes `select.epoll` away, and its own `poll` never reports a hang-up."""
+    monkey = sys.modules.get("gevent.monkey")
+    return monkey.get_original("select", name) if monkey else getattr(select, name)
+
+
 class HangUps:
-    """Sockets whose other end has closed, found without reading from them or writing to them."""
+    """Sockets whose other end has closed, found without reading from them or writing to them.
+
+    With `epoll` a look costs the same for any number. With `poll`, 5,000 took 1% of a core.
+    """
 
     def __init__(self) -> None:
-        self._poll: Any = None
+        self._epoll: Any = None
 
     def watch(self, socket: int) -> None:
-        if self._poll is None:
-            # gevent's own `poll` never reports a hang-up.
-            monkey = sys.modules.get("gevent.monkey")
-            self._poll = (monkey.get_original("select", "poll") if monkey else select.poll)()
-        self._poll.register(socket, HANG_UP)
+        self._epoll = self._epoll or _unpatched("epoll")()
+        self._epoll.register(socket, HANG_UP)
 
     def forget(self, socket: int) -> None:
-        self._poll.unregister(socket)
+        # A socket that the server has closed is forgotten already.
+        with suppress(OSError):
+            self._epoll.unregister(socket)
 
-    def found(self) -> list[int]:
-        return [socket for socket, _ in self._poll.poll(0)] if self._poll else []
+    def found(self, most: int) -> list[int]:
+        return [socket for socket, _ in self._epoll.poll(0, most)] if most else []
 
 
 def has_left(environ: dict[str, Any]) -> bool:
@@ -100,6 +108,6 @@ def has_left(environ: dict[str, Any]) -> bool:
     socket = socket_of(environ)
     if socket is None:
         return False
-    hang_ups = HangUps()
-    hang_ups.watch(socket)
-    return bool(hang_ups.found())
+    poll = _unpatched("poll")()
+    poll.register(socket, HANG_UP)
+    return bool(poll.poll(0))

@@ -12,6 +12,8 @@ from ..wire.errors import Refusal, retry_later
 from .call import Call, Cancelled
 from .peer import RETRY_SECONDS
 
+BEATS = 16
+
 
 class Inbox:
     """Holds one message a topic, so the backlog of a slow reader is bounded."""
@@ -58,11 +60,19 @@ def listening(call: Call, hub: Hub, inbox: Inbox, topics: Collection[str]) -> It
         raise bus_down() from None
 
 
+def _until_keepalive(keepalive: float) -> float:
+    """To the nearest beat. Streams that wake together cost far less than each by itself."""
+    now, beat = time.monotonic(), keepalive / BEATS
+    return round((now + keepalive) / beat) * beat - now
+
+
 def arrivals(call: Call, inbox: Inbox, deadline: float | None) -> Iterator[dict[str, Any]]:
     """What has come, or nothing when a keep-alive is due, until the wait has to end."""
     peer, keepalive = call.peer, call.server.settings.keepalive
     while not (peer.gone or peer.closing or inbox.lost):
-        timeout = keepalive if deadline is None else min(keepalive, deadline - time.time())
+        timeout = _until_keepalive(keepalive)
+        if deadline is not None:
+            timeout = min(timeout, deadline - time.time())
         if timeout <= 0:
             return
         messages = inbox.take(timeout)

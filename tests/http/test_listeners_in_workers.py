@@ -2,10 +2,16 @@
 
 import os
 import signal
+import ssl
 import subprocess
 import sys
+from datetime import datetime, timedelta, timezone
 
 import pytest
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 from processes import PATIENCE, eventually, piped
 from protocol import PREFIX, call, request
 
@@ -123,6 +129,31 @@ def test_listener_that_left_frees_its_place(start, kind):
         listener.close()
 
 
+@pytest.fixture
+def certificate(tmp_path):
+    key = ec.generate_private_key(ec.SECP256R1())
+    name = x509.Name.from_rfc4514_string("CN=localhost")
+    now, day = datetime.now(timezone.utc), timedelta(days=1)
+    signed = x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day).sign(
+        key, hashes.SHA256()
+    )
+    private = key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
+    (path := tmp_path / "localhost.pem").write_bytes(private + signed.public_bytes(Encoding.PEM))
+    return path
+
+
+@pytest.mark.parametrize("kind", ["gthread", "gevent"])
+def test_leaving_and_stopping_are_seen_under_tls(start, certificate, kind):
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    tls.load_verify_locations(certificate)
+    env = {"FLASK_MCP_MAX_STREAMS": "1", "FLASK_MCP_KEEPALIVE": NEVER}
+    server = start(kind, env, options=["--certfile", certificate], tls=tls)
+    server.listen().close()
+    listener = server.listen()
+    server.served.process.terminate()
+    assert_closed_with_its_result(listener)
+
+
 @pytest.mark.parametrize(
     ("kind", "options"),
     [("gthread", []), ("gevent", []), ("gthread", ["--preload"]), ("gevent", ["--preload"])],
@@ -138,6 +169,16 @@ def test_sigterm_ends_streams_with_their_result_and_gunicorn_waits_for_nothing(
     assert server.served.process.wait(PATIENCE) == 0
     for listener in listeners:
         assert_closed_with_its_result(listener)
+
+
+@pytest.mark.parametrize("kind", ["gthread", "gevent"])
+def test_sigterm_is_noticed_though_the_app_has_wrapped_its_handler_and_the_response(start, kind):
+    options = ["--graceful-timeout", NEVER, "--keep-alive", NEVER]
+    server = start(kind, {"FLASK_MCP_KEEPALIVE": NEVER, "MEDDLE": "1"}, options=options)
+    listener = server.listen()
+    server.served.process.terminate()
+    assert server.served.process.wait(PATIENCE) == 0
+    assert_closed_with_its_result(listener)
 
 
 def test_sigterm_ends_the_streams_of_mcpflask_serve_with_their_result(start):

@@ -2,6 +2,7 @@
 
 import os
 import resource
+import signal
 import sys
 import time
 from dataclasses import dataclass
@@ -236,6 +237,12 @@ def touch_tool(name: str) -> str:
     mcp.notify_updated(f"part://{name}")
     return name
 
+
+if "MEDDLE" in os.environ:
+    # As monitoring libraries do, which hides gunicorn's own objects behind theirs.
+    stop, inner = signal.getsignal(signal.SIGTERM), app.wsgi_app
+    signal.signal(signal.SIGTERM, lambda *details: stop(*details))
+    app.wsgi_app = lambda environ, start: inner(environ, lambda *details: start(*details))
 
 if "TOUCH_AT_IMPORT" in os.environ:
     mcp.notify_changed("tools")
