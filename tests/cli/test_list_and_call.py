@@ -1,14 +1,12 @@
+import io
 import json
-import signal
-import subprocess
-import sys
 from dataclasses import dataclass, field
 from typing import Literal
 
 import pytest
 from flask import g
 from marshmallow import Schema, fields
-from processes import EXAMPLE, PATIENCE
+from processes import EXAMPLE
 
 from mcpflask import (
     Form,
@@ -261,17 +259,11 @@ def test_a_result_that_the_terminal_cannot_show_is_escaped(run):
     assert json.loads(done.stdout)["query"] == "矩"
 
 
-def test_ctrl_c_dismisses_a_question(monkeypatch):
-    monkeypatch.setenv("SECRET_KEY", "for the tests alone")
-    command = [sys.executable, "-m", "mcpflask", "--app", EXAMPLE, "call", "search_docs", "query=a"]
-    with subprocess.Popen(
-        command,
-        stdin=subprocess.PIPE,
-        stderr=subprocess.PIPE,
-        # A shell starts a background job with this signal ignored.
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    ) as process:
-        assert b"[" in iter(lambda: process.stderr.read(1), b"")
-        process.send_signal(signal.SIGINT)
-        assert process.wait(PATIENCE) == 1
-        assert b"dismissed the question" in process.stderr.read()
+def test_ctrl_c_dismisses_a_question(mcp, flask_mcp):
+    class Keyboard(io.BytesIO):
+        def read1(self, size=-1):
+            raise KeyboardInterrupt
+
+    mcp.tool(name="order")(lambda: ask(Form("What will it be?", Order)).item)
+    done = flask_mcp("call", "order", input=Keyboard(b"tea\n2\ns\n\n\n\n\n"))
+    assert done.exit_code == 1 and "dismissed the question" in done.stderr
