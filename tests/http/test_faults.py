@@ -61,6 +61,13 @@ def test_sync_worker_that_hangs_is_replaced_and_its_caller_gets_an_error(start):
     assert server.call("echo", {"text": ""}).headers["X-Worker"] != worker
 
 
+def test_sync_worker_times_out_even_while_it_streams_and_commits_nothing(start):
+    server = start("sync", options=["--preload", "--timeout", "3"])
+    assert server.call("endless_store", {"name": "bolt"}).streams
+    assert server.finished()[-1] in ("teardown SystemExit", "teardown Cancelled")
+    assert server.text("stored", {"name": "bolt"}) == "false"
+
+
 @pytest.mark.parametrize("kind", ["sync", "gthread", "gevent"])
 def test_worker_killed_mid_stream_leaves_a_broken_stream_and_commits_nothing(start, kind):
     server = start(kind)

@@ -195,8 +195,8 @@ def test_reload_ends_streams_with_their_result_and_a_new_worker_takes_over(start
     old = server.listen()
     server.served.process.send_signal(signal.SIGHUP)
     assert_closed_with_its_result(old)
-    new = eventually(
-        lambda: (one := server.listen()).headers["X-Worker"] != old.headers["X-Worker"] and one
-    )
+    eventually(lambda: "Worker exiting" in server.served.log())
+    new = server.listen()
+    assert new.headers["X-Worker"] != old.headers["X-Worker"]
     server.text("touch", {"name": server.trace})
     assert heard(new) == f"part://{server.trace}"
