@@ -1,7 +1,9 @@
 """An mcpflask server with one of everything, for the measurements that have no peer."""
 
+import gc
 import itertools
 import os
+import sys
 import time
 
 from with_mcpflask import build
@@ -57,3 +59,9 @@ def endless(pause: float = 0, padding: int = 0):
 @mcp.tool
 def generators() -> int:
     return len(running)
+
+
+@mcp.tool
+def blocks() -> int:
+    gc.collect()
+    return sys.getallocatedblocks()
