@@ -1,15 +1,23 @@
 """Whatever a 2025 client says of itself fits a header and comes back. Any other id is ignored."""
 
+import json
 import re
 from base64 import urlsafe_b64encode
 
-from mcpflask.legacy.session import MAX_ID_LENGTH, open_session, read_session_id, session_id
+from mcpflask.legacy.session import (
+    KNOWN_CAPABILITIES,
+    MAX_ID_LENGTH,
+    open_session,
+    read_session_id,
+    session_id,
+)
 
 from .values import JSON_WORDS, value_in
 
 REVISION = "2025-11-25"
 FIELDS = b'"revision": "nonce": "capabilities": "client": "elicitation": "roots": "name": v1. ='
 WORDS = [*JSON_WORDS, *FIELDS.split()]
+LARGEST = json.dumps({name: {"a": "x" * 292} for name in KNOWN_CAPABILITIES}).encode()
 SEEDS = [
     (
         b'{"revision":"2025-11-25","nonce":"0123456789abcdef","capabilities":{"roots":{}}}',
@@ -18,6 +26,7 @@ SEEDS = [
     ),
     (b"v1.e30", b'{"experimental":{"a":"' + b"x" * 400 + b'"}}', b'{"name":["\\u0000"]}'),
     (b"v1.\xe9", b'{"roots":' + b'{"a":' * 40 + b"1" + b"}" * 41, b"7"),
+    (b"", LARGEST, json.dumps(dict.fromkeys(("name", "version"), "\0" * 1000)).encode()),
 ]
 
 
