@@ -23,8 +23,8 @@ def write_cursor(method: str, offset: int) -> str:
 def read_cursor(method: str, cursor: Any) -> int:
     if cursor in (None, ""):
         return 0
-    with suppress(TypeError, ValueError):
-        found = re.search(rb":([0-9]{1,9})$", urlsafe_b64decode(cursor[:100] + "=="))
+    with suppress(ValueError):
+        found = re.search(rb":([0-9]{1,9})$", urlsafe_b64decode(str(cursor)[:100] + "=="))
         if found and cursor == write_cursor(method, int(found[1])):
             return int(found[1])
     raise ProtocolError(
