@@ -16,7 +16,7 @@ CHUNK = 64 * 1024
 EDGE = 512
 _ID = rb'"id"\s*:\s*(-?[1-9][0-9]{0,17}|0|"[ !#-\[\]-~]*")\s*'
 # Clients write the id either before the params or after them.
-ID_FIRST = re.compile(rb"^[^{]*\{[^{\[]*?" + _ID + rb",")
+ID_FIRST = re.compile(rb"^[^{]*\{[^{\[]*?(?<!\\)" + _ID + rb",")
 ID_LAST = re.compile(rb"[,{]\s*" + _ID + rb"(,[^{}\[\]]*)?\}\s*$")
 
 

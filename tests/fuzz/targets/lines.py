@@ -16,6 +16,7 @@ SEEDS = [
     (b"\x10", b'{"jsonrpc":"2.0","id":7,"params":{"id":8,"x":"' + b"x" * 600 + b'"}}\n{}\n'),
     (b"\x10", b'{"params":{"id":8,"x":"' + b"x" * 600 + b'"},"id":"a","jsonrpc":"2.0"}\n{}\n'),
     (b"\x10", b'{"params":{"x":"' + b"x" * 600 + b'","id":8}}\n'),
+    (b"\x10", b'{"a\\"id":8,"id":7,"method":"tools/list"}\n'),
     (b"\xff", '"a\u2028b\\n"'.encode()),
 ]
 
