@@ -7,6 +7,7 @@ server, a fixed cost for each request would flatter the ratio.
 import gc
 import io
 import json
+import resource
 import time
 import tracemalloc
 from dataclasses import dataclass
@@ -22,7 +23,7 @@ from workload import Row, make_page
 FACTOR = 10
 # Ten times the data no longer fits the processor's caches. Quadratic work would show as 100x.
 ALLOWANCE = 1.25
-SAMPLE_SECONDS = 0.2
+SAMPLE_SECONDS = 0.1
 
 
 def poster(app, message):
@@ -123,8 +124,10 @@ def measure(options, report):
     for case in CASES:
         title = case.title.format(f"{case.size:,} → {case.size * FACTOR:,}")
         works = [case.prepare(case.size), case.prepare(case.size * FACTOR)]
-        samples = [[cpu_ms(work) for work in works] for _ in range(options.rounds)]
-        times = [min(column) for column in zip(*samples, strict=True)]
+        times = _best_times(works, options.rounds)
+        gc.disable()
+        uncollected = _best_times(works, options.rounds)
+        gc.enable()
         peaks = [_peak_kilobytes(work) for work in works]
         slower, larger = times[1] / times[0], peaks[1] / peaks[0]
         rows.append(
@@ -132,6 +135,8 @@ def measure(options, report):
                 title,
                 "{:,.2f} → {:,.2f} ms".format(*times),
                 f"{slower:.1f}x",
+                f"{uncollected[1] / uncollected[0]:.1f}x",
+                "{:,} → {:,}".format(*map(_page_faults, works)),
                 "{:,.0f} → {:,.0f} kB".format(*peaks),
                 f"{larger:.1f}x",
             ]
@@ -145,9 +150,25 @@ def measure(options, report):
     report.heading("Growth")
     report.text(
         f"The WSGI app alone, with no server. CPU time is the best of {options.rounds} rounds, "
-        "and memory is the peak of Python's allocations during the work."
+        "and memory is the peak of Python's allocations during the work. Two costs can start "
+        "between the sizes: full passes of the garbage collector, and page faults, "
+        "as malloc returns large blocks to the system."
     )
-    report.table(["Work", "CPU time", "Growth", "Memory", "Growth"], rows)
+    report.table(
+        ["Work", "CPU time", "Growth", "With gc off", "Page faults", "Memory", "Growth"], rows
+    )
+
+
+def _best_times(works, rounds):
+    samples = [[cpu_ms(work) for work in works] for _ in range(rounds)]
+    return [min(column) for column in zip(*samples, strict=True)]
+
+
+def _page_faults(work):
+    work()
+    before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+    work()
+    return resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before
 
 
 def cpu_ms(work):
