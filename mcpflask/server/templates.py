@@ -17,7 +17,9 @@ ESCAPED_DELIMITER = re.compile("|".join(f"%{ord(one):X}" for one in DELIMITERS),
 RESTORED = {0xDC00 + ord(one): one for one in DELIMITERS}
 ENDS_A_VALUE = re.compile(r"[/?#]")
 # A parent folder, an absolute path, a drive, a NUL, or bytes that are not UTF-8.
-UNSAFE = re.compile(r"(^|[/\\])\.\.($|[/\\])|^[/\\]|^[A-Za-z]:[/\\]|[\0\udc80-\udcff]")
+UNSAFE = re.compile(
+    r"(^|[/\\])\.\.($|[/\\])|^[/\\]|^[A-Za-z]:(\.\.$|\.{0,2}[/\\])|[\0\udc80-\udcff]"
+)
 
 
 def normal(uri: str) -> str:

@@ -113,7 +113,19 @@ def test_the_more_exact_uri_wins_whatever_the_order(mcp, modern):
 
 @pytest.mark.parametrize(
     "value",
-    ["..", "../a", "a/../../b", "%2e%2e/a", "..%2Fa", "..%5Ca", "/etc", "%2Fetc", "C:/a", "a%00"],
+    [
+        "..",
+        "../a",
+        "a/../../b",
+        "%2e%2e/a",
+        "..%2Fa",
+        "..%5Ca",
+        "/etc",
+        "%2Fetc",
+        "C:/a",
+        "C:..",
+        "a%00",
+    ],
 )
 def test_value_that_climbs_out_of_a_folder_never_reaches_a_handler(mcp, modern, value):
     reached = []
