@@ -71,10 +71,10 @@ def _own_call(environ: dict[str, Any]) -> tuple[Call, HttpPeer] | None:
 def _first_word(endpoint: str | None, values: Any) -> None:
     """Method and Origin, ahead of the app's hooks, which may ask for a login or a CSRF token."""
     app: Flask = current_app._get_current_object()  # type: ignore[attr-defined]
-    environ = request.environ
     server = _addressed(app, endpoint)
     if server is None:
         return
+    environ = request.environ
     if csrf := app.extensions.get("csrf"):
         csrf.exempt(app.blueprints[server.blueprint])
     if CALL in environ:

@@ -1,5 +1,8 @@
 """One POST, checked step by step. A refusal at one step runs no later one."""
 
+from io import BytesIO
+from typing import Any
+
 from flask import Response, request
 from werkzeug.exceptions import RequestEntityTooLarge
 
@@ -67,8 +70,10 @@ def serve_post(call: Call) -> Response:
 
 
 def _read_body(call: Call) -> bytes:
+    environ = call.peer.environ
+    announced = environ.get("CONTENT_LENGTH") or ""
     try:
-        body = request.get_data()
+        body = _take(environ, announced)
     except RequestEntityTooLarge:
         raise over_limit(call) from None
     # Each server has classes of its own for a broken chunk.
@@ -77,9 +82,20 @@ def _read_body(call: Call) -> bytes:
     if len(body) > call.server.settings.max_message_bytes:
         raise over_limit(call)
     # Under gunicorn a body that ends early just ends.
-    announced = call.peer.environ.get("CONTENT_LENGTH")
     if announced != str(len(body)) and len(body) < (request.content_length or 0):
         raise Refusal(400, BROKEN_BODY)
+    return body
+
+
+def _take(environ: dict[str, Any], announced: str) -> bytes:
+    """A short, plain body that no hook has touched takes one read. werkzeug's way is slower."""
+    own = request._get_current_object()  # type: ignore[attr-defined]
+    encoded = "HTTP_TRANSFER_ENCODING" in environ or "HTTP_CONTENT_ENCODING" in environ
+    if encoded or "stream" in vars(own) or not (len(announced) <= 4 and announced.isdecimal()):
+        return own.get_data()  # type: ignore[no-any-return]
+    body: bytes = environ["wsgi.input"].read(int(announced))
+    # For the hooks and handlers that read it after us.
+    own.stream = BytesIO(body)
     return body
 
 

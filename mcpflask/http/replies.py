@@ -1,6 +1,8 @@
 """From the core's reply to a response: JSON, unless it streams."""
 
+from collections.abc import Callable, Iterable
 from contextlib import suppress
+from typing import Any
 
 from flask import Response, request
 from werkzeug.datastructures import Headers
@@ -30,6 +32,24 @@ LEGACY_STATUSES = (401, 403)
 # What describes the body that we replace. The app's other headers, such as HSTS, are kept.
 BODY_HEADERS = ("content-type", "content-length", "content-encoding", "etag", "location")
 PEEK_BYTES = 64 * 1024
+
+
+class Body(list[bytes]):
+    close: Callable[[], None]
+
+
+class JsonResponse(Response):
+    """Handed to the server as it stands. werkzeug would copy its headers and wrap its body."""
+
+    def __call__(self, environ: dict[str, Any], start_response: Any) -> Iterable[bytes]:
+        parts: Any = self.response
+        # One of the app's hooks may have changed it into something that needs werkzeug's care.
+        if self.status_code != 200 or type(parts) is not list or [*map(type, parts)] != [bytes]:
+            return super().__call__(environ, start_response)
+        start_response(self.status, self.headers.to_wsgi_list())
+        body = Body(parts)
+        body.close = self.close
+        return body
 
 
 def respond(call: Call, peer: HttpPeer, exchange: Exchange) -> Response:
@@ -70,7 +90,9 @@ def refuse(call: Call, error: ProtocolError, others: Headers | None = None) -> R
 
 
 def _json(call: Call, peer: HttpPeer, reply: Reply, in_band: bool) -> Response:
-    response = call.server.app.response_class(reply.body, content_type="application/json")
+    own = call.server.app.response_class
+    kind = JsonResponse if own is Response else own
+    response = kind(reply.body, content_type="application/json")
     peer.response = response
     if error := reply.error:
         status = error.status if isinstance(error, Refusal) else STATUSES.get(error.code, 200)

@@ -59,6 +59,8 @@ class Server:
             lambda: Hub(self.settings.bus_url, self.namespace, app.instance_path, app.logger)
         )
         self.counter = PerProcess(lambda: Counter(self.settings.rate_limit_storage, self.namespace))
+        # Of each list that is the same for every caller, with the entries that it was made of.
+        self.first_pages: dict[str, tuple[object, Json]] = {}
         self._tools: tuple[object, dict[str, Tool]] = (None, {})
         # A mistake shows now, but the app may go on configuring until its first call.
         read_settings(app.config, config_prefix)

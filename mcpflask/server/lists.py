@@ -2,12 +2,14 @@
 
 import re
 from base64 import urlsafe_b64decode, urlsafe_b64encode
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from itertools import chain, islice
 from typing import Any
 
-from ..wire.codec import Json, show
+import msgspec
+
+from ..wire.codec import Json, encode, present, show
 from ..wire.content import Link, fields_of
 from ..wire.errors import INVALID_PARAMS, ProtocolError
 from ..wire.revisions import LIST_FIELD
@@ -34,28 +36,38 @@ def read_cursor(method: str, cursor: Any) -> int:
 
 def list_page(call: Call) -> Json:
     server, method = call.server, call.method or ""
-    catalog, size = server.catalog, server.settings.page_size
+    catalog = server.catalog
     start = read_cursor(method, call.params.get("cursor"))
-    entries: Collection[Entry] = {
+    entries: Mapping[Any, Entry] = {
         "tools/list": server.tools,
         "prompts/list": catalog.prompts,
         "resources/list": catalog.resources,
         "resources/templates/list": catalog.templates,
-    }[method].values()
-    guarded = any(entry.terms.when for entry in entries)
-    listed: Iterable[Any] = [e.listed for e in (visible(call, entries) if guarded else entries)]
-    families = [t for t in catalog.templates.values() if t.items and method == "resources/list"]
-    if families:
-        listed = chain(listed, _members(call, families))
-    page = list(islice(listed, start, start + size + 1))
-    result = {
-        LIST_FIELD[method]: page[:size],
-        "ttlMs": round(server.settings.list_ttl * 1000),
-        "cacheScope": "private" if guarded or families or call.identity else "public",
-    }
-    if len(page) > size:
-        result["nextCursor"] = write_cursor(method, start + size)
-    return result
+    }[method]
+    templates = catalog.templates.values() if method == "resources/list" else ()
+    families = [template for template in templates if template.items]
+    source, page = server.first_pages.get(method, (None, {}))
+    personal = False
+    if start or families or source is not entries:
+        personal = bool(families) or any(entry.terms.when for entry in entries.values())
+        listed = (entry.listed for entry in visible(call, entries.values()))
+        page = _page(call, chain(listed, _members(call, families)), start)
+        if not (start or personal):
+            server.first_pages[method] = (entries, page)
+    return {**page, "cacheScope": "private" if personal or call.identity else "public"}
+
+
+def _page(call: Call, listed: Iterable[Any], start: int) -> Json:
+    method, settings = call.method or "", call.server.settings
+    size = settings.page_size
+    found = list(islice(listed, start, start + size + 1))
+    return present(
+        {
+            LIST_FIELD[method]: msgspec.Raw(encode(found[:size])),
+            "nextCursor": write_cursor(method, start + size) if found[size:] else None,
+            "ttlMs": round(settings.list_ttl * 1000),
+        }
+    )
 
 
 def _members(call: Call, families: list[Resource]) -> Iterator[Json]:

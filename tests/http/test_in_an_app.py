@@ -242,3 +242,30 @@ def test_blueprint_may_be_nested_under_a_prefix_with_a_variable(app):
     assert text_of(Posted(app, call("tenant"), path="/acme/tools").last()["result"]) == "acme"
     posted = Posted(app, b"", path="/acme/tools", method="GET")
     assert (posted.status, posted.last()["error"]["code"]) == (405, -32600)
+
+
+def test_hook_can_rewrite_a_plain_reply_and_hear_of_its_close(app, post):
+    closed = []
+
+    @app.after_request
+    def rewrite(response):
+        response.response = [response.get_data(as_text=True)]
+        response.call_on_close(lambda: closed.append(True))
+        return response
+
+    assert text_of(post(call("plain")).last()["result"]) == "done"
+    assert closed == [True]
+
+
+def test_body_can_be_read_before_and_after_the_endpoint_has_read_it(app, post):
+    seen = []
+
+    @app.before_request
+    def early():
+        if "early" in request.args:
+            seen.append(request.json["id"])
+
+    app.teardown_request(lambda error: seen.append(request.json["id"]))
+    assert text_of(post(call("plain", id=1)).last()["result"]) == "done"
+    assert text_of(post(call("plain", id=2), path="/mcp?early").last()["result"]) == "done"
+    assert seen == [1, 2, 2]
