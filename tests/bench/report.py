@@ -1,11 +1,14 @@
 """Markdown on stdout, and a verdict on each target."""
 
-from statistics import median
+from statistics import median, quantiles
 
 
 def spread(values):
-    """Half the range, as a share of the median."""
-    return f"±{(max(values) - min(values)) / 2 / median(values):.0%}" if values[1:] else "±?"
+    """Half the interquartile range, as a share of the median."""
+    if not values[1:]:
+        return "±?"
+    low, _, high = quantiles(values, method="inclusive")
+    return f"±{(high - low) / 2 / median(values):.0%}"
 
 
 class Report:

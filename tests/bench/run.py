@@ -41,8 +41,8 @@ SECTIONS = {
 NEED_WRK = {"http", "workers"}
 LISTS = {"sections": SECTIONS, "loads": LOADS, "contenders": CONTENDERS}
 NUMBERS = {
-    "rounds": (5, "rounds of each measurement"),
-    "seconds": (2, "length of a round"),
+    "rounds": (15, "rounds of each measurement"),
+    "seconds": (1, "length of a round"),
     "listeners": (5000, "idle listeners"),
     "calls": (100_000, "mixed calls"),
     "streams": (1000, "abandoned streams"),

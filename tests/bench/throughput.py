@@ -24,7 +24,7 @@ def measure(options, report):
         f"One process on one core, and {wrk_version()} on another with {CONNECTIONS} connections. "
         f"gunicorn has {THREADS} threads and its C parser; uvicorn has uvloop and httptools. "
         f"Medians of {options.rounds} interleaved rounds of "
-        f"{options.seconds} s, after a warm-up; the spread is half their range. "
+        f"{options.seconds} s, after a warm-up; the spread is half the interquartile range. "
         "Every reply is compared with one that was checked in full. The bare view checks "
         "nothing, and sends its rows, list and events ready encoded. django-mcpz cannot stream, "
         "and does not check a result against its output schema."
