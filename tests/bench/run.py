@@ -1,7 +1,7 @@
 """Compare mcpflask with its peers, and measure how it grows. Prints Markdown.
 
 Needs Linux, two cores, wrk, and the packages in requirements.txt. A full run takes about
-ten minutes and redraws docs/benchmark.svg. A wrong reply ends the run with an error; a
+14 minutes and redraws docs/benchmark.svg. A wrong reply ends the run with an error; a
 missed target is only reported.
 """
 
