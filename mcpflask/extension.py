@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, BinaryIO, Literal, NoReturn
 from weakref import WeakKeyDictionary
 
-from flask import Flask, current_app
+from flask import Blueprint, Flask, current_app
 
 from .cli.commands import flask_group
 from .http.blueprint import make_blueprint
@@ -41,6 +41,8 @@ class MCP(Registry):
 
     With an app factory, leave `app` out and call `init_app`.
     """
+
+    blueprint: Blueprint
 
     def __init__(
         self,
@@ -85,6 +87,8 @@ class MCP(Registry):
         app.register_blueprint(self.blueprint)
 
     def _bind(self, app: Flask, blueprint: str) -> Server:
+        if app in self._apps:
+            raise ValueError("This MCP is on that app already. For another path, make another MCP.")
         server = Server(app, self._catalog, self._about, blueprint, self._config_prefix)
         self._apps[app] = blueprint
         app.cli.add_command(flask_group)
@@ -177,8 +181,12 @@ class MCP(Registry):
         token: str | None = None,
         headers: Mapping[str, str] | None = None,
         protocol_version: str = MODERN,
+        path: str | None = None,
     ) -> "Client":
-        """A synchronous client that calls the real endpoint, in this process."""
+        """A synchronous client that calls the real endpoint, in this process.
+
+        `path` is needed where the endpoint's has variables: "/7/mcp" for "/<int:tenant>/mcp".
+        """
         from .testing import Client
 
-        return Client(self._server(app), token, headers or {}, protocol_version)
+        return Client(self._server(app), token, headers or {}, protocol_version, path)

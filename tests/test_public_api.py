@@ -14,6 +14,7 @@ from mcpflask import MCP, current_call
 from mcpflask.cli.commands import flask_group
 from mcpflask.cli.main import main
 from mcpflask.server.call import CurrentCall
+from mcpflask.server.questions import Root, Sampled
 from mcpflask.server.settings import READERS
 
 MODULES = ("mcpflask", "mcpflask.deprecated", "mcpflask.testing")
@@ -67,7 +68,8 @@ def routes():
 def surface():
     keys = [f"config MCP_{name.upper()}" for name in READERS]
     flags = [*commands("$ mcpflask", main), *commands("$ flask mcp", flask_group)]
-    return sorted({*names(), *keys, *flags, *routes()})
+    answers = [*members("answer to Sample", Sampled), *members("answer to Roots", Root)]
+    return sorted({*names(), *answers, *keys, *flags, *routes()})
 
 
 def test_public_surface_is_the_pinned_one():

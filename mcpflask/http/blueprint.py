@@ -19,8 +19,8 @@ from ..server.call import CALL, Call
 from ..server.failures import turned_away
 from ..server.responses import refusal_of
 from ..wire.errors import Refusal
-from .bearer import serve_metadata
 from .endpoint import is_over_limit, limit_body, over_limit, serve_post
+from .metadata import serve_metadata
 from .origin import allow_origin, check_origin, preflight
 from .peer import HttpPeer
 from .replies import refuse
@@ -81,6 +81,9 @@ def _first_word(endpoint: str | None, values: Any) -> None:
         return
     peer = HttpPeer(environ, server)
     call = environ[CALL] = Call(server, peer)
+    if values:
+        by_host = app.subdomain_matching or app.url_map.host_matching
+        peer.address = (request.host if by_host else "") + request.path.rstrip("/")
     limit_body(call)
     try:
         if "HTTP_ORIGIN" in environ:

@@ -10,7 +10,7 @@ from typing import Any
 
 from ..wire.codec import Json, show
 from ..wire.errors import HEADER_MISMATCH, ProtocolError
-from ..wire.messages import Incoming
+from ..wire.messages import Incoming, meta_of
 from ..wire.revisions import NAME_FIELD, VERSION
 
 START, END = "=?base64?", "?="
@@ -83,8 +83,7 @@ def _refuse(faults: Mapping[str, str | None]) -> None:
 
 def check_standard(environ: dict[str, Any], message: Incoming, required: bool) -> None:
     """A header that is present must match in every era. Only a modern request needs them all."""
-    meta = message.params.get("_meta")
-    version = meta.get(VERSION) if type(meta) is dict else None
+    version = meta_of(message.params).get(VERSION)
     field = NAME_FIELD.get(message.method or "")
     name = message.params.get(field) if field else None
     sent_version = environ.get("HTTP_MCP_PROTOCOL_VERSION")

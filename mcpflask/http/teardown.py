@@ -19,7 +19,9 @@ from .peer import HttpPeer
 
 
 def hold_context(call: Call, peer: HttpPeer, response: Response) -> None:
-    response.__class__ = _holding(type(response))  # type: ignore[arg-type]
+    # Flask finishes a response twice if the first time raises.
+    if "_held_for" not in vars(response):
+        response.__class__ = _holding(type(response))  # type: ignore[arg-type]
     vars(response)["_held_for"] = (call, peer)
 
 

@@ -14,6 +14,7 @@ from ..wire.errors import (
     ProtocolError,
     unsupported_version,
 )
+from ..wire.messages import meta_of
 from ..wire.revisions import LOG_LEVELS, NAME_FIELD, VERSION
 from .conversation import Conversation
 from .eras import handshake_revisions
@@ -31,8 +32,7 @@ NOT_QUESTIONS = {"extensions", "experimental"}
 
 def serve_legacy(call: Call, conversation: Conversation, header: str | None) -> Work:
     call.protocol_version = revision = _revision(call, conversation, header)
-    meta = call.params.get("_meta")
-    call.meta = meta if type(meta) is dict else {}
+    call.meta = meta_of(call.params)
     call.log_level = conversation.log_level
     call.params = {key: value for key, value in call.params.items() if key not in RETRY_FIELDS}
     declared: Json = {}
@@ -79,8 +79,7 @@ def _revision(call: Call, conversation: Conversation, header: str | None) -> str
         if not offered:
             raise unsupported_version(str(wanted or header or UNSTATED), supported)
         return wanted if wanted in offered else offered[0]
-    meta = call.params.get("_meta")
-    stated = header or (meta.get(VERSION) if type(meta) is dict else None)
+    stated = header or meta_of(call.params).get(VERSION)
     if stated is not None and stated not in offered:
         raise unsupported_version(stated, supported)
     remembered = conversation.session.revision if conversation.session else None

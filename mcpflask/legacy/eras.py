@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ..wire.messages import Incoming
+from ..wire.messages import Incoming, meta_of
 from ..wire.revisions import CAPABILITIES, LEGACY, MODERN, VERSION
 
 
@@ -10,8 +10,8 @@ def is_legacy(message: Incoming, header: str | None, supported: Sequence[str]) -
     """A request is modern if its header or its `_meta` says so, whatever the other says."""
     if header == MODERN:
         return False
-    meta = message.params.get("_meta")
-    if type(meta) is dict and (VERSION in meta or CAPABILITIES in meta):
+    meta = meta_of(message.params)
+    if VERSION in meta or CAPABILITIES in meta:
         return meta.get(VERSION) in LEGACY and meta[VERSION] in supported
     if handshake_revisions(supported):
         return True

@@ -13,7 +13,7 @@ from ..wire.codec import MAX_DEPTH, Json, as_json, encode, show
 from .constraints import Constraint, constraints
 from .formats import Format, format_of, is_decimal
 from .generated import KINDS, NoneIfAbsent
-from .interface import MAX_FAULTS, Fault, Misfit
+from .interface import MAX_FAULTS, Fault, Misfit, unknown_among
 from .mend import describe, mend
 from .walk import follow, kinds_of
 
@@ -266,7 +266,7 @@ def _locate(faults: list[Fault], start: int, step: str | int) -> int:
 
 
 def _unknown(properties: Json) -> Check:
-    text = f"is unknown (valid: {', '.join(properties) or 'none'})"
+    text = unknown_among(properties)
     return _constrained(lambda value: text)
 
 

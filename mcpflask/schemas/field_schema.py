@@ -11,6 +11,7 @@ from ..wire.codec import Json, present
 from . import formats
 from .generated import NULL, Inliner, any_of, choices, fixed_array, record, with_default
 from .interface import Unknown
+from .markers import HEADER
 
 # The first row that a field is an instance of. Any other field may hold anything.
 SIMPLE: list[tuple[Any, Json]] = [
@@ -28,7 +29,7 @@ BOUNDS = {
     "exclusiveMinimum": "More than",
     "exclusiveMaximum": "Less than",
 }
-METADATA = ("title", "description", "examples", "deprecated", "x-mcp-header")
+METADATA = ("title", "description", "examples", "deprecated", HEADER)
 
 
 def has_hook(schema: Schema, tag: str) -> bool:

@@ -1,6 +1,6 @@
 """The one interface that every way of declaring a shape comes down to."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -23,6 +23,10 @@ class Fault:
         steps = (f"[{step}]" if isinstance(step, int) else f".{step[:60]}" for step in self.path)
         name = "".join(steps).removeprefix(".")
         return f"{name!r} {self.text}" if name else f"the value {self.text}"
+
+
+def unknown_among(valid: Iterable[str]) -> str:
+    return f"is unknown (valid: {', '.join(valid) or 'none'})"
 
 
 class Misfit(ValueError):

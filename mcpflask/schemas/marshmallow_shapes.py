@@ -72,7 +72,7 @@ def faults_of(messages: Any, path: tuple[str | int, ...] = ()) -> Iterator[Fault
 def marshmallow_output(schema: Schema) -> Output:
     schemas = FieldSchemas(loading=False)
     root = schemas.finish(schemas.of(schema, schema.many))
-    redump = dumper(Conformer(root, loading=False))
+    redump = dumper(Conformer(root, loading=False, prune=True))
     # A hook may be there to unwrap anything at all.
     guarded = not has_hook(schema, "pre_dump")
     name = type(schema).__name__

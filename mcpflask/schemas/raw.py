@@ -14,7 +14,7 @@ from referencing.jsonschema import DRAFT202012, specification_with
 
 from ..wire.codec import Json, encode
 from .conform import Conformer, data_of
-from .interface import MAX_FAULTS, Fault, Input, Misfit, Output, Unknown
+from .interface import MAX_FAULTS, Fault, Input, Misfit, Output, Unknown, unknown_among
 from .walk import declared_keys
 
 
@@ -83,7 +83,7 @@ def raw_input(schema: Json, unknown: Unknown | None, accepted: frozenset[str] | 
         data, _ = conform({key: value for key, value in arguments.items() if key not in strays})
         faults = enforcer.faults(data)
         if unknown != "exclude":
-            text = f"is unknown (valid: {', '.join(valid) or 'none'})"
+            text = unknown_among(valid)
             faults += [Fault(text, (key,)) for key in nsmallest(MAX_FAULTS + 1, strays)]
         if faults:
             raise Misfit(faults)

@@ -1,13 +1,13 @@
 """From one request to its result. Transports only frame what comes out of here."""
 
 from collections.abc import Callable, Generator
-from typing import Any, Literal
+from typing import Literal
 
 import msgspec
 
 from ..wire.codec import Json, present, show
 from ..wire.errors import INVALID_PARAMS, METHOD_NOT_FOUND, ProtocolError, unsupported_version
-from ..wire.messages import Reply, failure, read_params, success
+from ..wire.messages import Reply, failure, meta_of, read_params, success
 from ..wire.revisions import (
     CAPABILITIES,
     CLIENT_INFO,
@@ -21,7 +21,7 @@ from ..wire.revisions import (
 )
 from .call import Call, Cancelled, Event, Work
 from .completion import complete
-from .failures import protocol_error
+from .failures import is_interrupt, protocol_error
 from .lists import list_page
 from .methods import call_method
 from .prompts import get_prompt
@@ -100,8 +100,8 @@ def dispatch(call: Call) -> Work:
 
 
 def serve_modern(call: Call) -> Work:
-    meta: Any = call.params.get("_meta")
-    version = meta.get(VERSION) if type(meta) is dict else None
+    meta = meta_of(call.params)
+    version = meta.get(VERSION)
     if type(version) is not str:
         raise ProtocolError(
             INVALID_PARAMS, f"Invalid params: '_meta' needs {VERSION!r} and {CAPABILITIES!r}."
@@ -131,6 +131,8 @@ def exchange(call: Call, work: Work) -> Exchange:
     except (Cancelled, GeneratorExit):
         call.failure = call.failure or Cancelled()
         return None
-    except Exception as error:
+    except BaseException as error:
         call.failure = call.failure or error
+        if is_interrupt(error):
+            raise
         return failure(call.id, protocol_error(call, error))

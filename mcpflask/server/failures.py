@@ -28,10 +28,16 @@ from .responses import StatusError, as_response, error_of, refusal_of
 
 # With a shorter one, which is no secret, a caller could blot out letters all over a traceback.
 MIN_TOKEN_LENGTH = 8
+MASKED = "Internal error. The server's log has the cause."
 
 
 class BadArguments(ToolError):
     """The client's arguments do not fit the handler's."""
+
+
+def is_interrupt(error: BaseException) -> bool:
+    """Ctrl-C, or gevent ending its worker. Any other exception, let out, would kill the worker."""
+    return isinstance(error, KeyboardInterrupt) or type(error).__name__ == "GreenletExit"
 
 
 def report(call: Call, error: BaseException) -> None:
@@ -57,7 +63,7 @@ def _masked(call: Call, error: BaseException) -> str:
     report(call, error)
     if call.server.app.debug:
         return f"Internal error: {type(error).__name__}: {error}"
-    return "Internal error. The server's log has the cause."
+    return MASKED
 
 
 def _told(call: Call, error: BaseException) -> ToolError:

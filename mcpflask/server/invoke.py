@@ -12,7 +12,7 @@ from ..wire.revisions import NAME_FIELD
 from .asking import InputRequired, check_capability, input_required, resume
 from .call import Call, Cancelled, Work
 from .entries import Entry
-from .failures import BadArguments, recover
+from .failures import BadArguments, is_interrupt, recover
 from .rates import count
 from .streaming import relay
 
@@ -57,8 +57,7 @@ def invoke(call: Call, entry: Entry, finish: Callable[[Call, Any], Json]) -> Wor
         result = finish(call, value)
     except GeneratorExit:
         error = Cancelled()
-    # `sys.exit` in a handler would take the worker's other calls with it.
-    except (Exception, SystemExit, InputRequired, Cancelled) as raised:
+    except BaseException as raised:
         error = raised
     for hook in reversed(hooks):
         error = _leave(hook, value, error)
@@ -68,9 +67,12 @@ def invoke(call: Call, entry: Entry, finish: Callable[[Call, Any], Json]) -> Wor
     call.failure = error
     if isinstance(error, InputRequired):
         return input_required(call, error)
-    if isinstance(error, Cancelled):
+    if isinstance(error, Cancelled) or is_interrupt(error):
         raise error
-    return recover(call, entry, error, finish)
+    try:
+        return recover(call, entry, error, finish)
+    except InputRequired as signal:
+        return input_required(call, signal)
 
 
 def _run(call: Call, entry: Entry) -> Any:
@@ -103,6 +105,6 @@ def _leave(hook: Hook, value: Any, error: BaseException | None) -> Any:
         hook.close()
     except StopIteration:
         return error
-    except (Exception, SystemExit, InputRequired, Cancelled) as raised:
+    except BaseException as raised:
         return raised
     return RuntimeError("An around_call hook yielded twice. Yield once.")

@@ -16,6 +16,8 @@ from ..wire.revisions import LIST_FIELD
 from .call import Call
 from .entries import Entry, Resource
 from .guards import has_scopes, visible
+from .resources import best_match
+from .templates import normal
 
 
 def write_cursor(method: str, offset: int) -> str:
@@ -71,12 +73,19 @@ def _page(call: Call, listed: Iterable[Any], start: int) -> Json:
 
 
 def _members(call: Call, families: list[Resource]) -> Iterator[Json]:
-    for family in visible(call, families):
-        # Who may not read the members may not learn their names.
-        if family.items is None or not has_scopes(call, family):
+    """Who may not read a member may not learn its name, whichever entry's guard says so."""
+    catalog = call.server.catalog
+    entries = [*catalog.resources.values(), *catalog.templates.values()] if families else []
+    readable = {id(entry) for entry in visible(call, entries) if has_scopes(call, entry)}
+    guarded = len(readable) < len(entries)
+    for family in families:
+        if family.items is None or id(family) not in readable:
             continue
         shared = {key: value for key, value in family.listing.items() if key == "mimeType"}
         for link in call.server.app.ensure_sync(family.items)():
             if not isinstance(link, Link):
                 raise TypeError(f"items= of {family.name!r} must give Links, not a {type(link)}.")
-            yield {**shared, **{k: v for k, v in fields_of(link).items() if k != "type"}}
+            fields = {key: value for key, value in fields_of(link).items() if key != "type"}
+            owner = best_match(call, normal(fields["uri"]))[0] if guarded else None
+            if owner is None or id(owner) in readable:
+                yield {**shared, **fields}

@@ -23,6 +23,8 @@ class Peer:
     oauth: "Callable[[str], Identity] | None" = None
     # Signs `requestState` if the app has no secret key, where one process serves every round.
     spare_key: bytes | None = None
+    # Which of its addresses the endpoint was called at, if its URL has variables such as a tenant.
+    address: str | None = None
     # Whether the client is known to have left or cancelled.
     gone = False
     # Whether the server is stopping, so that waiting must end.
@@ -69,9 +71,6 @@ class Waiters:
         self._lock = threading.Lock()
         self._peers: set[Peer] = set()
         self._closed = False
-
-    def __len__(self) -> int:
-        return len(self._peers)
 
     @contextmanager
     def seat(self, peer: Peer, limit: int) -> Iterator[None]:

@@ -19,6 +19,8 @@ T = TypeVar("T")
 class Declined(ToolError):
     """The user declined a question or dismissed it. `action` is "decline" or "cancel"."""
 
+    action: str
+
     def __init__(self, action: str = "decline") -> None:
         verb = "dismissed" if action == "cancel" else "declined"
         super().__init__(f"The user {verb} the question, so the call went no further.")

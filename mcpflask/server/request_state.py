@@ -51,6 +51,7 @@ def _serializer(call: Call) -> URLSafeTimedSerializer | None:
     arguments = parse(call.body).params.get("arguments") or {}
     client_id = call.identity.client_id if call.identity else None
     bound = [call.server.namespace, call.subject, client_id, call.method, call.name, arguments]
+    bound += [call.peer.address] if call.peer.address else []
     return URLSafeTimedSerializer(
         [*(app.config["SECRET_KEY_FALLBACKS"] or ()), key],
         salt=f"mcpflask.state.{TAG}{fingerprint(bound)}",

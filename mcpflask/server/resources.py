@@ -58,18 +58,11 @@ def find_resource(call: Call, uri: str) -> tuple[Resource, Json] | None:
     """The resource that this caller has at `uri`, with its arguments."""
     if len(uri) > MAX_URI_LENGTH:
         raise not_found(uri[:MAX_URI_LENGTH], f"A URI may have {MAX_URI_LENGTH} characters.")
-    catalog, key = call.server.catalog, normal(uri)
-    if resource := catalog.resources.get(key):
-        return (resource, {}) if admit(call, resource) else None
-    matches = [
-        (resource, values)
-        for resource in catalog.templates.values()
-        if (values := resource.template.match(key)) is not None
-    ]
-    if not matches:
-        return None
+    key = normal(uri)
     # A hidden match does not fall through to a wider template, which might serve the same thing.
-    resource, values = max(matches, key=lambda match: match[0].template.rank)
+    resource, values = best_match(call, key)
+    if resource is None:
+        return None
     texts = {name: _texts(resource, name, several) for name, several in values.items()}
     if any(climbs(text) for several, _ in texts.values() for text in several):
         return None
@@ -78,7 +71,25 @@ def find_resource(call: Call, uri: str) -> tuple[Resource, Json] | None:
         for name, (several, listed) in texts.items()
         if several
     }
-    return (resource, arguments) if admit(call, resource) else None
+    if not admit(call, resource):
+        return None
+    # Nor may `a%2Fb` or `./a/b` reach through a wide template what is guarded as `a/b`.
+    plainer, _ = best_match(call, resource.template.plain(key))
+    allowed = plainer is None or plainer is resource or admit(call, plainer)
+    return (resource, arguments) if allowed else None
+
+
+def best_match(call: Call, key: str) -> tuple[Resource | None, dict[str, list[str]]]:
+    """Whose a `normal` URI is, guards apart."""
+    catalog = call.server.catalog
+    if resource := catalog.resources.get(key):
+        return resource, {}
+    matches = (
+        (resource, values)
+        for resource in catalog.templates.values()
+        if (values := resource.template.match(key)) is not None
+    )
+    return max(matches, key=lambda match: match[0].template.rank, default=(None, {}))
 
 
 def _texts(resource: Resource, name: str, values: list[str]) -> tuple[list[str], bool]:

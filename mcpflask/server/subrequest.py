@@ -58,9 +58,15 @@ def run_view(endpoint: str, method: str, values: Json, data: Json) -> Response:
         failure = error
         raise
     finally:
-        context.pop(failure)
         # The app's hooks will yet run for the MCP request, and want back what they left for that.
-        vars(g).update(outer_globals)
+        # Not an object that both requests shared: if this teardown releases it, it must stay gone.
+        owed = {
+            name: value
+            for name, value in outer_globals.items()
+            if g.get(name) is not value or isinstance(value, str | int | float | None)
+        }
+        context.pop(failure)
+        vars(g).update(owed)
 
 
 def _astray(values: Json) -> ToolError:

@@ -3,6 +3,7 @@
 Matching looks for each literal once and never backs up, so it takes linear time.
 """
 
+import posixpath
 import re
 from collections.abc import Iterator
 from urllib.parse import unquote
@@ -84,6 +85,12 @@ class Template:
                 return None
             found.setdefault(name, []).append(value)
         return found
+
+    def plain(self, uri: str) -> str:
+        """A `normal` URI that matches, as a handler that joins its values to a path reads it."""
+        start = self._literals[0]
+        rest = uri[len(start) :].partition("?")[0] if self.query else uri[len(start) :]
+        return start + posixpath.normpath(restored(rest)) if rest else uri
 
     def _split(self, text: str) -> list[str] | None:
         """Values are taken from both ends, and what is left belongs to `{+x}`."""

@@ -17,7 +17,7 @@ from ..server.binding import Server
 from ..server.call import RELEASE, Call, Work
 from ..server.context import in_request, local_environ
 from ..server.dispatch import exchange, serve_modern
-from ..server.failures import report
+from ..server.failures import MASKED, report
 from ..server.peer import RETRY_SECONDS, Peer, Waiters
 from ..wire.errors import ProtocolError, Refusal, retry_later, too_large
 from ..wire.messages import Incoming, Malformed, RequestId, failure, parse
@@ -215,8 +215,7 @@ class Pipe:
                 self._send(stop.value.body, peer, last=True)
         except BaseException as error:
             # Nothing is above this thread to catch what a hook or a handler throws past us.
-            masked = Refusal(500, "Internal error. The server's log has the cause.")
-            self._refuse(call.id, masked, peer)
+            self._refuse(call.id, Refusal(500, MASKED), peer)
             report(call, error)
         finally:
             with self._changed:

@@ -41,9 +41,22 @@ MAX_ROUNDS = 50
 class Client:
     """Made by `mcp.test_client()`. A JSON-RPC error raises `RequestFailed`."""
 
+    # What this client declares. Change it before the first request to test a lesser host.
+    capabilities: Json
+
     def __init__(
-        self, server: Server, token: str | None, headers: Mapping[str, str], protocol_version: str
+        self,
+        server: Server,
+        token: str | None,
+        headers: Mapping[str, str],
+        protocol_version: str,
+        path: str | None,
     ) -> None:
+        if path is None and "<" in server.path:
+            raise TypeError(
+                f"The endpoint is at {server.path}. Fill that in, and pass it as path=."
+            )
+        self._path = path or server.path
         self._server = server
         self._http = WSGIClient(server.app, use_cookies=False)
         self._version = protocol_version
@@ -51,8 +64,7 @@ class Client:
         self._headers = {**({"Authorization": f"Bearer {token}"} if token else {}), **headers}
         self._session: dict[str, str] | None = None
         self._ids = itertools.count(1)
-        # What this client declares. Change it before the first request to test a lesser host.
-        self.capabilities: Json = as_json(ALL_QUESTIONS)
+        self.capabilities = as_json(ALL_QUESTIONS)
 
     def call(
         self, name: str, arguments: Mapping[str, Any] | None = None, *, answers: Answers = ()
@@ -179,7 +191,7 @@ class Client:
         headers |= {**self._mirrors(message), **self._headers}
         response = run(
             self._http.post,
-            self._server.path,
+            self._path,
             base_url=local_url(self._server),
             data=encode({"jsonrpc": "2.0", **message}),
             content_type="application/json",

@@ -12,6 +12,8 @@ from ..wire.errors import ProtocolError
 class RequestFailed(ProtocolError):
     """The server answered with a JSON-RPC error. It has `code`, `message`, `data` and `status`."""
 
+    status: int
+
     def __init__(self, request: str, status: int, error: Json) -> None:
         super().__init__(error["code"], error["message"], error.get("data"))
         self.status = status

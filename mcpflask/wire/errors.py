@@ -31,6 +31,8 @@ def code_for(status: int) -> int:
 class ToolError(Exception):
     """Fail the call with a message for the model, which may act on it and try again."""
 
+    message: str
+
     def __init__(self, message: str) -> None:
         super().__init__(message)
         self.message = message
@@ -38,6 +40,10 @@ class ToolError(Exception):
 
 class ProtocolError(Exception):
     """Fail the request with a JSON-RPC error. Hosts rarely show these to the model."""
+
+    code: int
+    message: str
+    data: Any
 
     def __init__(self, code: int, message: str, data: Any = None) -> None:
         super().__init__(message)

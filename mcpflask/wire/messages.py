@@ -89,6 +89,11 @@ def id_in(body: bytes) -> RequestId | None:
         return error.id
 
 
+def meta_of(params: Json) -> Json:
+    meta = params.get("_meta")
+    return meta if type(meta) is dict else {}
+
+
 def read_params(params: Any, shape: type[T]) -> T:
     try:
         return msgspec.convert(params, shape)

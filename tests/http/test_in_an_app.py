@@ -269,3 +269,15 @@ def test_body_can_be_read_before_and_after_the_endpoint_has_read_it(app, post):
     assert text_of(post(call("plain", id=1)).last()["result"]) == "done"
     assert text_of(post(call("plain", id=2), path="/mcp?early").last()["result"]) == "done"
     assert seen == [1, 2, 2]
+
+
+@pytest.mark.parametrize("tool", ["plain", "steps", "missing"])
+def test_session_store_that_is_down_still_leaves_a_json_rpc_error(app, events, tool):
+    class Down(type(app.session_interface)):
+        def save_session(self, *details):
+            raise ConnectionError
+
+    app.session_interface = Down()
+    status, body, leaked = serve(app, call(tool))
+    assert (status >= 400, b'"error":{"code":' in body, leaked) == (True, True, False)
+    assert len([event for event in events if "teardown" in event]) == 1

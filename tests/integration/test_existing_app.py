@@ -5,6 +5,7 @@ import itertools
 import weakref
 from datetime import date
 
+import flask
 import pytest
 from flask import Blueprint, Flask, abort, current_app, g, redirect, url_for
 from flask.json.provider import DefaultJSONProvider
@@ -18,7 +19,7 @@ from werkzeug.exceptions import HTTPException, NotFound
 from werkzeug.middleware.dispatcher import DispatcherMiddleware
 from werkzeug.middleware.proxy_fix import ProxyFix
 
-from mcpflask import MCP, Identity, Module, Progress, confirm
+from mcpflask import MCP, Identity, Module, Progress, ProtocolError, confirm
 
 YES = {"action": "accept", "content": {"confirm": True}}
 db = SQLAlchemy()
@@ -343,3 +344,32 @@ def test_a_module_can_join_two_servers_but_each_once_and_without_a_clash(app, mc
     twin.tool(name="total")(lambda: "")
     with pytest.raises(ValueError, match="'total': that name is taken"):
         mcp.register(twin)
+
+
+def test_an_answer_for_one_tenants_address_is_refused_at_anothers(app):
+    mcp = MCP()
+    app.register_blueprint(mcp.blueprint, url_prefix="/<int:tenant>")
+    app.url_value_preprocessor(lambda endpoint, values: setattr(g, "tenant", values.pop("tenant")))
+    mcp.tool(name="wipe")(lambda: f"{confirm('Sure?', key='sure')} {g.tenant}")
+    state = mcp.test_client(path="/1/mcp").request("tools/call", {"name": "wipe"})["requestState"]
+    retry = {"name": "wipe", "requestState": state, "inputResponses": {"sure": YES}}
+    assert text_of(mcp.test_client(path="/1/mcp/").request("tools/call", retry)) == "True 1"
+    with pytest.raises(ProtocolError, match="belongs to another call"):
+        mcp.test_client(path="/2/mcp").request("tools/call", retry)
+    older = mcp.test_client(path="/3/mcp", protocol_version="2025-11-25")
+    assert older.call("wipe", answers=[True]).text == "True 3"
+    with pytest.raises(TypeError, match="pass it as path="):
+        mcp.test_client()
+
+
+def test_one_mcp_has_one_endpoint_on_an_app(app, mcp):
+    with pytest.raises(ValueError, match="make another MCP"):
+        app.register_blueprint(mcp.blueprint, name="v2", url_prefix="/v2")
+
+
+def test_the_apps_own_body_limit_does_not_apply_to_a_message(app, mcp, host):
+    app.config["MAX_CONTENT_LENGTH"] = 100
+    app.before_request(lambda: flask.request.get_data() and None)
+    mcp.tool(name="keep")(lambda text: str(confirm("Sure?")))
+    host.answer = lambda question: YES
+    assert host.text("keep", {"text": "a" * 200}) == "True"

@@ -418,3 +418,23 @@ def test_a_view_can_ask(app, mcp, host):
     mcp.expose("drop")
     host.answer = lambda question: {"action": "accept", "content": {"confirm": True}}
     assert host.text("drop") == "True"
+
+
+def test_what_both_requests_share_is_released_once(app, mcp, modern):
+    pool = [object(), object()]
+
+    def connection():
+        if "connection" not in g:
+            g.connection = pool.pop()
+        return g.connection
+
+    @app.teardown_request
+    def release(error):
+        if "connection" in g:
+            pool.append(g.pop("connection"))
+
+    mcp.authenticate(lambda token: connection() and Identity("alice"))
+    app.add_url_rule("/page", "page", lambda: connection() and "Read.")
+    mcp.expose("page")
+    assert modern.text("page") == "Read."
+    assert len(pool) == len(set(pool)) == 2

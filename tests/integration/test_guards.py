@@ -256,3 +256,35 @@ def test_what_is_guarded_is_never_for_a_shared_cache(mcp, modern):
 def test_a_mistaken_guard_fails_at_registration(mcp, options, message):
     with pytest.raises((TypeError, ValueError), match=f"'secret': .*{message}"):
         mcp.tool(name="secret", **options)(lambda: "")
+
+
+@pytest.mark.parametrize("guard", GUARDS.values(), ids=GUARDS)
+@pytest.mark.parametrize(
+    "path",
+    [
+        *("private/pay.txt", "private%2Fpay.txt", "./private/pay.txt", "%2E/private//pay.txt"),
+        *("plan.txt", "./plan.txt", "plan.txt/"),
+    ],
+)
+def test_no_spelling_reaches_a_guarded_resource_through_a_wider_one(mcp, tmp_path, guard, path):
+    (tmp_path / "files" / "private").mkdir(parents=True)
+    for name in ("open.txt", "plan.txt", "private/pay.txt"):
+        (tmp_path / "files" / name).write_text("classified")
+    mcp.folder("files://", "files")
+    mcp.folder("files://private/", "files/private", **guard)
+    mcp.resource("files://plan.txt", **guard)(lambda: "classified")
+    assert mcp.test_client(token="admin").read("files://" + path).text == "classified"
+    with pytest.raises(RequestFailed, match=r"is not found|Insufficient scope"):
+        mcp.test_client().read("files://" + path)
+    members = [one["uri"] for one in mcp.test_client().resources() if "size" in one]
+    assert members == ["files://open.txt"]
+
+
+def test_no_spelling_subscribes_to_a_hidden_resource(app, mcp):
+    app.config["MCP_SUBSCRIPTIONS"] = True
+    mcp.resource("staff://{page}")(lambda page: page)
+    mcp.resource("staff://cases/{id}", **GUARDS["when"])(lambda id: id)
+    wanted = {"resourceSubscriptions": ["staff://cases%2F7", "staff://hours"]}
+    with streamed(mcp) as pipe:
+        honoured = pipe.ask(message("subscriptions/listen", {"notifications": wanted}))["params"]
+    assert honoured["notifications"] == {"resourceSubscriptions": ["staff://hours"]}

@@ -1,21 +1,26 @@
 """The official client gets its own tokens, knowing nothing but the server's URL."""
 
 import asyncio
+import sys
 from urllib.request import urlopen
 
 import httpx2
 import pytest
 from mcp import Client
-from mcp.client.oauth import BrowserAuth
 from mcp.client.streamable_http import streamable_http_client
 
 from mcpflask import current_call
 
 
+@pytest.mark.skipif(
+    sys.version_info < (3, 11), reason="BrowserAuth is in mcp 2.4, which needs 3.11"
+)
 @pytest.mark.parametrize("mode", ["auto", "legacy"])
 def test_official_client_discovers_registers_authorizes_and_steps_up(
     app, mcp, issuer, app_url, mode
 ):
+    from mcp.client.oauth import BrowserAuth
+
     url = app_url + "/mcp"
     app.config.update(MCP_OAUTH_RESOURCE=url, MCP_OAUTH_SCOPES="read")
 

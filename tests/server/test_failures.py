@@ -1,3 +1,4 @@
+import asyncio
 import sys
 
 import marshmallow as ma
@@ -5,7 +6,7 @@ import pytest
 from flask import abort, got_request_exception
 from protocol import text_of
 
-from mcpflask import Progress, ProtocolError, Result, ToolError
+from mcpflask import Progress, ProtocolError, Result, ToolError, confirm
 
 MASKED = "Internal error. The server's log has the cause."
 
@@ -58,7 +59,12 @@ def test_error_meant_for_the_model_keeps_its_message(host, failing, signalled, f
 
 @pytest.mark.parametrize(
     "fail",
-    [raising(KeyError("hunter2")), lambda: abort(500, "hunter2"), lambda: sys.exit("hunter2")],
+    [
+        raising(KeyError("hunter2")),
+        lambda: abort(500, "hunter2"),
+        lambda: sys.exit("hunter2"),
+        raising(asyncio.CancelledError("hunter2")),
+    ],
 )
 def test_any_other_is_logged_signalled_and_masked(host, failing, signalled, caplog, fail):
     failing(fail)
@@ -143,3 +149,32 @@ def test_handler_for_every_exception_leaves_argument_errors_readable(mcp, modern
     failing(raising(ToolError("Sold out.")))
     assert modern.failure("a") == "Sold out."
     assert "'extra' is unknown" in modern.failure("a", {"extra": 1})
+
+
+def test_exit_outside_a_handler_fails_its_request_alone(mcp, host):
+    mcp.resource("shop://{id}", items=sys.exit)(lambda id: id)
+    assert host.error("resources/list") == {"code": -32603, "message": MASKED}
+    assert host.result("tools/list")["tools"] == []
+
+
+def test_errorhandler_can_ask(mcp, host, failing):
+    mcp.errorhandler(KeyError)(lambda error: Result(f"Reported: {confirm('Report it?')}"))
+    failing(raising(KeyError()))
+    host.answer = lambda question: {"action": "accept", "content": {"confirm": True}}
+    assert host.text("a") == "Reported: True"
+
+
+def test_interrupt_passes_through_the_hooks_and_on_to_the_server(mcp, modern, failing):
+    seen = []
+
+    @mcp.around_call
+    def watch():
+        try:
+            yield
+        finally:
+            seen.append(sys.exc_info()[0])
+
+    failing(raising(KeyboardInterrupt()))
+    with pytest.raises(KeyboardInterrupt):
+        modern.call("a")
+    assert seen == [KeyboardInterrupt]

@@ -204,3 +204,15 @@ def test_response_that_did_not_go_well_is_an_error(returning, make, message):
 
 def test_html_error_page_is_not_passed_on(returning):
     assert text_of(returning(lambda: Response("<h1>Oops</h1>", 403))) == "403 Forbidden"
+
+
+@pytest.mark.parametrize("wrap", [dict, jsonify, lambda row: (row, 200)])
+def test_marshmallow_output_keeps_undeclared_fields_out_of_any_kind_of_result(returning, wrap):
+    class User(ma.Schema):
+        name = ma.fields.String()
+        extras = ma.fields.Dict()
+        password = ma.fields.String(load_only=True)
+
+    shown = {"name": "Ada", "extras": {"any": {"key": 1}}}
+    result = returning(lambda: wrap({**shown, "password": "hunter2", "pin": 1}), output=User)
+    assert result["structuredContent"] == json.loads(text_of(result)) == shown
