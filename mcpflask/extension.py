@@ -107,6 +107,10 @@ class MCP(Registry):
         if app is None and current_app and current_app._get_current_object() in self._apps:  # type: ignore[attr-defined]
             app = current_app._get_current_object()  # type: ignore[attr-defined]
         servers = [servers_of(one)[name] for one, name in self._apps.items() if app in (None, one)]
+        if not self._apps:
+            raise RuntimeError(
+                "This MCP is on no app yet. Call the app factory, or init_app, first."
+            )
         if not servers:
             raise RuntimeError("This MCP is not on that app. Call mcp.init_app(app) first.")
         return servers

@@ -73,7 +73,10 @@ def alternatives(hint: Any) -> list[tuple[Any, mi.Type]]:
     try:
         return [(hint, mi.type_info(hint))]
     except NameError as error:
-        raise TypeError(f"{error}. Define it at module level") from None
+        raise TypeError(
+            f"{error}. Define it at module level. If it is an ORM model's own, "
+            "declare a plain dataclass instead, and return the model's rows for that"
+        ) from None
     except TypeError as error:
         if str(error).startswith("Type ''"):
             # Python 3.10 never evaluates the string in `list["Node"]`.

@@ -2,14 +2,18 @@
 
 import inspect
 import re
+from functools import partial
+from typing import Any
 
 _TITLES = "Args|Arguments|Parameters|Params|Attributes|Returns|Yields|Raises"
 _FIELDS = "param|parameter|arg|argument|key|keyword|type|returns?|rtype|yields?|raises?"
 _INDENTED = r"(\n+[ \t].*)*"
+# After a blank line, a sentence at the margin is no entry of a NumPy section.
+_NO_PROSE = r"(?!(?<=\n\n)\S[^:\n]* [^:\n]*[.!?](\s|$))"
 # The sections that are written for Python's callers. Notes, warnings and examples are the model's.
 SECTION = re.compile(
     rf"^({_TITLES}):[ \t]*${_INDENTED}"
-    rf"|^({_TITLES})\n-{{3,}}$(\n(?!.+\n-{{3,}}$).*)*"
+    rf"|^({_TITLES})\n-{{3,}}$(\n(?!.+\n-{{3,}}$){_NO_PROSE}.*)*"
     rf"|^:({_FIELDS})\b.*:.*{_INDENTED}",
     re.MULTILINE,
 )
@@ -28,7 +32,7 @@ def read_docstring(docstring: str | None) -> tuple[str | None, dict[str, str]]:
     # The parser dedents by the lines after the first, which may be a section's own heading.
     parsed = docstring_parser.parse("\n" + text)
     described = {
-        name.strip(): " ".join(parameter.description.split())
+        name.strip(" -*`"): " ".join(parameter.description.split())
         for parameter in parsed.params
         if parameter.description
         for name in parameter.arg_name.split(",")
@@ -37,6 +41,11 @@ def read_docstring(docstring: str | None) -> tuple[str | None, dict[str, str]]:
     if parsed.meta:
         text = re.sub(r"\n{3,}", "\n\n", SECTION.sub("", text)).strip()
     return text or None, described
+
+
+def read_function_docstring(function: Any) -> tuple[str | None, dict[str, str]]:
+    own = not isinstance(function, partial) or "__doc__" in vars(function)
+    return read_docstring(function.__doc__) if own else read_function_docstring(function.func)
 
 
 def read_class_docstring(cls: type) -> tuple[str | None, dict[str, str]]:

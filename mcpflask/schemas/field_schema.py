@@ -3,13 +3,14 @@
 import re
 from collections.abc import Iterator
 from decimal import Decimal
+from enum import Enum
 from typing import Any
 
 from marshmallow import EXCLUDE, INCLUDE, Schema, fields, missing, validate
 
 from ..wire.codec import Json, present
 from . import formats
-from .generated import NULL, Inliner, any_of, choices, fixed_array, record, with_default
+from .generated import NULL, Inliner, any_of, choices, fixed_array, in_order, record, with_default
 from .interface import Unknown
 from .markers import HEADER
 
@@ -59,7 +60,7 @@ class FieldSchemas(Inliner):
             member = self._field(field, nullable=field.allow_none and (needed or not self.loading))
             default = field.load_default
             if self.loading and default is not missing and not callable(default):
-                member = with_default(member, _serialised(field, default))
+                member = with_default(member, _serialised(field, in_order(default)))
             properties[key] = member
             required += [key] * needed
         policy = self.unknown or unknown or schema.unknown
@@ -145,10 +146,16 @@ def _is_decimal(field: Any) -> bool:
 
 def _serialised(field: Any, value: Any) -> Any:
     """A default or a choice as clients write it. Authors give either that or the loaded form."""
+    if isinstance(value, Enum) and not isinstance(field, fields.Enum):
+        value = value.value
     try:
         return field._serialize(value, None, None)
     except Exception:
         return value
+
+
+def _choices(field: Any, values: Any) -> Json:
+    return choices(_serialised(field, one) for one in in_order(values) if one is not None)
 
 
 def _flatten(validators: Any) -> Iterator[Any]:
@@ -167,7 +174,7 @@ def _limits(validator: Any, field: Any, schema: Json) -> Json:
         barred = {"not": choices(validator.iterable)}
         return {"items": {**schema["items"], **barred}} if kind == "array" else {}
     if isinstance(validator, validate.OneOf):
-        return choices(_serialised(field, one) for one in validator.choices if one is not None)
+        return _choices(field, validator.choices)
     if isinstance(validator, validate.Equal):
         return choices([_serialised(field, validator.comparable)])
     if isinstance(validator, validate.Range):
@@ -179,7 +186,7 @@ def _limits(validator: Any, field: Any, schema: Json) -> Json:
     if isinstance(validator, validate.Regexp) and kind == "string":
         return _pattern(validator.regex)
     if isinstance(validator, validate.NoneOf) and kind:
-        return {"not": choices(_serialised(field, one) for one in validator.iterable)}
+        return {"not": _choices(field, validator.iterable)}
     if isinstance(validator, validate.Email):
         return {"format": "email"}
     if isinstance(validator, validate.URL) and not validator.relative:

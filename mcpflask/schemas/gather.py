@@ -21,10 +21,13 @@ def gather(value: Any, info: mi.Type) -> Any:
 
 def _gather(value: Any, info: mi.Type) -> Any:
     info = _bare(info)
+    # SQLite and MySQL have no booleans but these.
+    if type(value) is int and value in (0, 1) and isinstance(info, mi.BoolType):
+        return bool(value)
+    if isinstance(info, mi.UnionType) and value is not None:
+        return _gather(value, _member(value, info))
     if isinstance(value, str | int | float | None):
         return value
-    if isinstance(info, mi.UnionType):
-        return _gather(value, _member(value, info))
     if isinstance(value, bytes | bytearray | memoryview):
         if isinstance(info, mi.StrType):
             # Encoded, they would pass for a string: their base64.

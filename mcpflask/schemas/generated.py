@@ -63,9 +63,14 @@ def fixed_array(members: list[Json], least: int) -> Json:
     return {**schema, "maxItems": len(members)}
 
 
+def in_order(values: Any) -> Any:
+    """A set's order differs from process to process, and a schema must not."""
+    return sorted(values, key=str) if isinstance(values, set | frozenset) else values
+
+
 def choices(values: Iterable[Any]) -> Json:
     by_kind: dict[str, list[Any]] = {}
-    for value in as_json(list(values)):
+    for value in as_json(list(in_order(values))):
         by_kind.setdefault(KINDS[type(value)], []).append(value)
     return any_of(
         NULL if kind == "null" else {"type": kind, "enum": members}
@@ -95,7 +100,7 @@ def without_null(schema: Json) -> Json | None:
 def with_default(schema: Json, default: Any) -> Json:
     """Show a default, unless it is None or only means something in Python."""
     try:
-        shown = as_json(default)
+        shown = as_json(in_order(default))
     except (TypeError, ValueError):
         return schema
     return schema if shown is None else {**schema, "default": shown}

@@ -39,6 +39,9 @@ def ask_all(*questions: Question[Any]) -> tuple[Any, ...]:
     """Ask several questions in one round. The answers come in the same order."""
     call = running_call()
     state = _state(call)
+    # A later round would skip it, and its answer would pass for that of the next question.
+    if state.remembering:
+        raise RuntimeError("A function given to remember cannot ask. Ask before you call remember.")
     signal = InputRequired()
     answers = [_answer(call, state, question, signal) for question in questions]
     for answer in answers:
@@ -65,10 +68,14 @@ def can_ask(kind: type[Question[Any]], /) -> bool:
 
 def remember(key: str, function: Callable[[], Any]) -> Any:
     """Run `function` once for all rounds of this call. Its value comes back as JSON data."""
-    remembered = _state(running_call()).remembered
-    if key not in remembered:
-        remembered[key] = as_json(function())
-    return as_json(remembered[key])
+    state, key = _state(running_call()), str(key)
+    if key not in state.remembered:
+        outer, state.remembering = state.remembering, True
+        try:
+            state.remembered[key] = as_json(function())
+        finally:
+            state.remembering = outer
+    return as_json(state.remembered[key])
 
 
 def _state(call: Call) -> State:

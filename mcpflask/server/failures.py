@@ -9,6 +9,7 @@ from typing import Any
 
 from flask import got_request_exception
 from werkzeug.exceptions import HTTPException
+from werkzeug.wrappers import Response
 
 from ..schemas.interface import Misfit
 from ..wire.codec import Json, as_json, encode
@@ -24,7 +25,7 @@ from ..wire.errors import (
 from ..wire.messages import sendable
 from .call import Call
 from .entries import Entry, Handler, Resource, Tool
-from .responses import StatusError, as_response, error_of, refusal_of
+from .responses import StatusError, error_of, refusal_of, without_status
 
 # With a shorter one, which is no secret, a caller could blot out letters all over a traceback.
 MIN_TOKEN_LENGTH = 8
@@ -140,8 +141,9 @@ def _returned(value: Any) -> Exception | None:
     """What an error handler returns is still an error, with that for its message."""
     if value is None or isinstance(value, Exception):
         return value
-    if response := as_response(value, tuples=True):
-        return error_of(response)
+    value = without_status(value)
+    if isinstance(value, Response):
+        return error_of(value)
     return ToolError(value if isinstance(value, str) else encode(value).decode())
 
 

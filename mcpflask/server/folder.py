@@ -1,6 +1,7 @@
 """A directory's files as resources."""
 
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import quote
@@ -8,6 +9,9 @@ from urllib.parse import quote
 from flask import current_app
 
 from ..wire.content import Link, type_of
+
+# In a name that is not valid Unicode.
+NO_URI = re.compile(r"[\ud800-\udfff]")
 
 
 class Folder:
@@ -31,8 +35,7 @@ class Folder:
             folders[:] = sorted(name for name in folders if not name.startswith("."))
             for name in sorted(names):
                 path = Path(directory, name).relative_to(root).as_posix()
-                # A name that is not valid Unicode has no URI.
-                if path.isprintable() and (file := _inside(root, path)):
+                if not NO_URI.search(path) and (file := _inside(root, path)):
                     size = file.stat().st_size
                     yield Link(self.prefix + quote(path), path, mime_type=type_of(file), size=size)
 

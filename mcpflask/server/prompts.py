@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 
 from ..schemas.declared import handler_input
-from ..schemas.docstrings import read_docstring
+from ..schemas.docstrings import read_function_docstring
 from ..schemas.interface import Unknown
 from ..wire.codec import Json, encode, present, show
 from ..wire.content import turns
@@ -19,7 +19,7 @@ from .invoke import invoke, read_arguments
 def make_prompt(
     function: Handler, listing: Json, terms: Terms, input: Any, unknown: Unknown | None
 ) -> Prompt:
-    description, described = read_docstring(function.__doc__)
+    description, described = read_function_docstring(function)
     shape = handler_input(function, input, unknown, described)
     required = shape.schema.get("required", ())
     arguments = [

@@ -34,7 +34,7 @@ class Question(ABC, Generic[T]):
 
     def __init__(self, params: Json, key: str | None, stateless: bool) -> None:
         self._params: Json = as_json(present(params))
-        self._key = key
+        self._key = None if key is None else str(key)
         self._stateless = stateless
 
     def _is_settled(self) -> bool:

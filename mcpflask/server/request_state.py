@@ -36,6 +36,7 @@ class State(msgspec.Struct, dict=True):
     def __post_init__(self) -> None:
         # How often this round has come to each question. It is no field, so it does not travel.
         self.seen: Counter[str] = Counter()
+        self.remembering = False
 
 
 def fingerprint(value: Any) -> str:

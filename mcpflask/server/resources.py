@@ -5,9 +5,10 @@ from collections.abc import Iterable
 from typing import Any
 
 import msgspec
+from werkzeug.wrappers import Response
 
 from ..schemas.declared import handler_input
-from ..schemas.docstrings import read_docstring
+from ..schemas.docstrings import read_function_docstring
 from ..schemas.walk import kinds_of
 from ..wire.codec import Json, encode, present
 from ..wire.content import Block, fields_of, resource_contents
@@ -16,7 +17,7 @@ from .entries import Handler, Resource, Terms
 from .failures import not_found
 from .guards import admit
 from .invoke import invoke
-from .responses import StatusError, as_response, body_of
+from .responses import StatusError, body_of, without_status
 from .settings import seconds
 from .templates import MAX_URI_LENGTH, Template, climbs, normal, restored
 
@@ -31,7 +32,7 @@ def make_resource(
     items: Handler | None,
 ) -> Resource:
     template = Template(uri)
-    description, described = read_docstring(function.__doc__)
+    description, described = read_function_docstring(function)
     shape = handler_input(function, None, None, described)
     takes_any = shape.schema.get("additionalProperties") is not False
     for name in template.variables:
@@ -123,10 +124,13 @@ def _result(call: Call, value: Any) -> Json:
 
 
 def _contents(uri: str, value: Any, mime_type: str | None) -> Iterable[Json]:
+    value = without_status(value)
     if value is None:
         raise StatusError(404, "")
-    if response := as_response(value, tuples=False):
-        value, mime_type = body_of(response), mime_type or response.mimetype
+    if isinstance(value, Response):
+        value, mime_type = body_of(value), mime_type or value.mimetype
+    if isinstance(value, bytearray | memoryview):
+        value = bytes(value)
     if isinstance(value, str | bytes | os.PathLike):
         return [resource_contents(uri, value, mime_type)]
     parts = value if isinstance(value, list | tuple) else [value]

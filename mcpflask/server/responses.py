@@ -1,9 +1,11 @@
 """Reading a Flask response: a handler's, an exposed view's, or that of a hook that answered."""
 
-from contextlib import closing
+from collections.abc import Mapping
+from contextlib import closing, suppress
 from typing import Any
 
 from flask import current_app
+from werkzeug.datastructures import Headers
 from werkzeug.exceptions import HTTPException
 from werkzeug.http import HTTP_STATUS_CODES
 from werkzeug.wrappers import Response
@@ -23,16 +25,25 @@ class StatusError(ToolError):
         self.status = status
 
 
-def as_response(value: Any, tuples: bool) -> Response | None:
-    """`value` as a response, if a view would mean one by it.
+def without_status(value: Any) -> Any:
+    """A view's `(body, status)` as its body, or as a response if the status or the headers matter.
 
-    `({"error": ...}, 404)` could be data too, so it counts only if `tuples` says so.
+    The body is not made into JSON here, because it has yet to pass its declared shape.
     """
-    if type(value) is tuple and len(value) in (2, 3):
-        with_status = isinstance(value[1], int) and value[1] in HTTP_STATUS_CODES
-        if isinstance(value[0], Response) or (tuples and with_status):
-            return current_app.make_response(value)
-    return value if isinstance(value, Response) else None
+    if type(value) is not tuple or len(value) not in (2, 3):
+        return value
+    body, status, *headers = value
+    if isinstance(body, Response):
+        return current_app.make_response(value)
+    is_status = isinstance(status, int) and status >= 200 and status in HTTP_STATUS_CODES
+    are_headers = all(isinstance(one, Mapping | Headers | list) for one in headers)
+    if not (is_status and are_headers) or isinstance(body, int | float | None):
+        return value
+    if status < 300 and not isinstance(body, bytes):
+        return body
+    if not isinstance(body, str | bytes):
+        return Response(encode(body), status, mimetype="application/json")
+    return current_app.make_response(value)
 
 
 def _body(response: Response) -> str | bytes:
@@ -40,7 +51,9 @@ def _body(response: Response) -> str | bytes:
     with closing(response):
         data = response.get_data()
     if TEXTUAL.match(response.mimetype or "") and not response.content_encoding:
-        return data.decode(response.mimetype_params.get("charset", "utf-8"), "replace")
+        # Flask calls any text file UTF-8. One that is not stays bytes, so that nothing is lost.
+        with suppress(UnicodeDecodeError):
+            return data.decode(response.mimetype_params.get("charset", "utf-8"))
     return data
 
 

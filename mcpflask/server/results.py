@@ -16,7 +16,7 @@ from ..wire.content import Audio, Block, Embedded, Image, Result, blocks
 from ..wire.errors import ToolError
 from .call import Call
 from .entries import Handler, Tool
-from .responses import as_response, body_of
+from .responses import body_of, without_status
 
 # Values that are content as they stand, so that there is no data to describe.
 NOT_DATA = (str, bytes, type(None))
@@ -50,20 +50,24 @@ def tool_result(call: Call, value: Any) -> Json:
     tool = call.entry
     assert isinstance(tool, Tool)
     output = tool.output
+    # Where a tuple is declared, `("Oslo", 404)` is data.
+    if type(value) is tuple and not (output and _allows_tuple(output.schema or {})):
+        value = without_status(value)
     if isinstance(value, Result):
         return _whole(call, value, output)
-    if isinstance(value, Response | tuple):
-        pairs = type(value) is tuple and value and isinstance(value[0], dict)
-        expects_list = output and output.schema and output.schema.get("type") == "array"
-        if response := as_response(value, tuples=bool(pairs and not expects_list)):
-            return _from_response(call, response, output)
+    if isinstance(value, Response):
+        return _from_response(call, value, output)
     if output is not None:
         return _data(_dump(output.dump, value), value if type(value) is str else None)
-    if isinstance(value, bytes | bytearray):
+    if isinstance(value, bytes | bytearray | memoryview):
         value = Embedded(f"tool://{tool.name}/result", bytes(value))
     if value is None or isinstance(value, str | Block) or _lists_blocks(value):
         return {"content": _content([] if value is None else value)}
     return _data(encode(value))
+
+
+def _allows_tuple(schema: Json) -> bool:
+    return "prefixItems" in schema or any(map(_allows_tuple, schema.get("anyOf", ())))
 
 
 def _lists_blocks(value: Any) -> bool:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from ..schemas.declared import handler_input, output_of
-from ..schemas.docstrings import read_docstring
+from ..schemas.docstrings import read_function_docstring
 from ..schemas.interface import Input, Output, Unknown
 from ..schemas.markers import mirrored
 from ..wire.codec import Json, present, show
@@ -29,7 +29,7 @@ def make_tool(
     output: Any,
     unknown: Unknown | None,
 ) -> Tool:
-    description, described = read_docstring(function.__doc__)
+    description, described = read_function_docstring(function)
     arguments = handler_input(function, input, unknown, described)
     result = annotated_output(function) if output is None else output_of(output)
     return assemble_tool(function, listing, terms, description, arguments, result)

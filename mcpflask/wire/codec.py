@@ -18,6 +18,9 @@ LINE_BREAKS = {"\x85": b"\\u0085", "\u2028": b"\\u2028", "\u2029": b"\\u2029"}
 
 def _as_data(value: Any) -> Any:
     """Plain data for the near-plain values that databases, templates and arrays hand out."""
+    # Only as a key, which a GROUP BY makes of NULL.
+    if value is None:
+        return "null"
     for plain in (str, int, float):
         if isinstance(value, plain):
             return "".join(value) if isinstance(value, str) else plain(value)

@@ -285,3 +285,30 @@ def test_without_a_secret_key_http_names_it_and_stdio_uses_its_own(app, make_hos
     local = make_host("stdio", MODERN)
     local.answer = in_turn(accept(seats=2))
     assert local.text("book") == "Booked."
+
+
+def test_keys_need_not_be_strings(mcp, host):
+    made = []
+    mcp.tool(name="book")(lambda: [remember(5, lambda: made.append(1)), confirm("Sure?", key=7)])
+    host.answer = in_turn(accept(confirm=True))
+    assert (host.text("book"), made) == ("[null,true]", [1])
+
+
+def test_question_inside_remember_is_refused_since_a_replay_would_skip_it(mcp, modern, caplog):
+    mcp.tool(name="wipe")(lambda: remember("sure", lambda: confirm("Sure?")))
+    modern.failure("wipe")
+    assert ("Ask before you call remember" in caplog.text, modern.asked) == (True, [])
+
+
+def test_form_made_of_a_set_is_the_same_in_every_process(mcp, modern):
+    class Pick(ma.Schema):
+        one = ma.fields.String(validate=ma.validate.OneOf(set("hgfedcba")))
+        some = ma.fields.List(
+            ma.fields.String(), validate=ma.validate.ContainsOnly(set("hgfedcba"))
+        )
+
+    mcp.tool(name="pick")(lambda: ask(Form("Which?", Pick)))
+    modern.answer = in_turn(accept())
+    modern.call("pick")
+    shown = modern.asked[0]["params"]["requestedSchema"]["properties"]
+    assert shown["one"]["enum"] == shown["some"]["items"]["enum"] == list("abcdefgh")

@@ -87,3 +87,8 @@ async def trickle():
 def test_authors_mistake_fails_at_registration_and_names_the_fix(mcp, mistake, advice):
     with pytest.raises((TypeError, ValueError), match=advice):
         mistake(mcp)
+
+
+def test_announcing_before_there_is_an_app_says_to_make_it():
+    with pytest.raises(RuntimeError, match="Call the app factory"):
+        MCP().notify_changed("tools")

@@ -29,6 +29,8 @@ def is_not_found(host, uri):
         ),
         ([], {"mimeType": "application/json", "text": "[]"}),
         (b"\xff", {"mimeType": "application/octet-stream", "blob": "/w=="}),
+        (memoryview(b"\xff"), {"mimeType": "application/octet-stream", "blob": "/w=="}),
+        (Response(b"\xff", mimetype="text/csv"), {"mimeType": "text/csv", "blob": "/w=="}),
         (Image(b"GIF8"), {"mimeType": "image/gif", "blob": "R0lGOA=="}),
         (Response("a,b", mimetype="text/csv"), {"mimeType": "text/csv", "text": "a,b"}),
     ],
@@ -136,9 +138,12 @@ def test_value_that_climbs_out_of_a_folder_never_reaches_a_handler(mcp, modern, 
     assert reached == []
 
 
-@pytest.mark.parametrize("end", ["nowhere", "none", "aborts", "items/", "items/7/8", "items/7?x=1"])
+@pytest.mark.parametrize(
+    "end", ["nowhere", "none", "pair", "aborts", "items/", "items/7/8", "items/7?x=1"]
+)
 def test_not_found_carries_the_uri(mcp, host, end):
     mcp.resource("shop://none")(lambda: None)
+    mcp.resource("shop://pair")(lambda: ({"error": "gone"}, 404))
     mcp.resource("shop://aborts")(lambda: abort(404))
     mcp.resource("shop://items/{id}")(lambda id: id)
     assert is_not_found(host, f"shop://{end}")
@@ -223,3 +228,12 @@ def test_folder_that_is_missing_is_named_in_the_log(mcp, modern, caplog):
     mcp.folder("file:///shop", "flies")
     assert modern.error("resources/list")["code"] == -32603
     assert "flies is no directory" in caplog.text
+
+
+def test_folder_lists_names_with_any_kind_of_space(mcp, modern, tmp_path):
+    names = ["10.00\u202fAM.txt", "a\u00a0b.txt", "会議\u3000メモ.txt"]
+    (tmp_path / "files").mkdir()
+    for name in names:
+        (tmp_path / "files" / name).write_text("text")
+    mcp.folder("files://", "files")
+    assert [one["name"] for one in modern.result("resources/list")["resources"]] == names

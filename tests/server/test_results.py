@@ -109,6 +109,7 @@ def test_streaming_annotation_gives_the_schema_of_its_result(mcp, modern):
         ("half \ud83d", None, "surrogate"),
         ({"total": "1"}, Sale, "breaks its declared shape"),
         (["seven"], list[int], "breaks its declared shape"),
+        ([2], list[bool], "breaks its declared shape"),
         (None, list[int], "breaks its declared shape"),
         (math.nan, float, "breaks its declared shape"),
         (Result("only text"), list[int], "needs structured="),
@@ -149,8 +150,9 @@ def test_blocks_from_paths(returning, tmp_path):
     assert embedded["resource"] == {"uri": "shop://a", "mimeType": "text/markdown", "text": "# A"}
 
 
-def test_bytes_are_an_embedded_blob(returning):
-    assert returning(lambda: b"\xff")["content"][0]["resource"]["blob"] == "/w=="
+@pytest.mark.parametrize("kind", [bytes, bytearray, memoryview])
+def test_bytes_are_an_embedded_blob(returning, kind):
+    assert returning(lambda: kind(b"\xff"))["content"][0]["resource"]["blob"] == "/w=="
 
 
 def test_result_gives_text_and_data_that_differ(returning):
@@ -216,3 +218,43 @@ def test_marshmallow_output_keeps_undeclared_fields_out_of_any_kind_of_result(re
     shown = {"name": "Ada", "extras": {"any": {"key": 1}}}
     result = returning(lambda: wrap({**shown, "password": "hunter2", "pin": 1}), output=User)
     assert result["structuredContent"] == json.loads(text_of(result)) == shown
+
+
+def test_body_with_a_status_passes_its_declared_shape_as_it_would_alone(returning):
+    class Card(ma.Schema):
+        number = ma.fields.Function(lambda row: row["number"][-4:], data_key="endsIn")
+
+    result = returning(lambda: ({"number": "4111111111111234"}, 201), output=Card)
+    assert result["structuredContent"] == {"endsIn": "1234"}
+
+
+@pytest.mark.parametrize("annotation", [None, list[dict], Sale])
+@pytest.mark.parametrize("body", ["No such sale.", {"error": "No such sale."}, ["No such sale."]])
+def test_body_with_an_error_status_is_an_error_whatever_is_declared(returning, body, annotation):
+    result = returning(lambda: (body, 404), annotation)
+    assert result["isError"] is True
+    assert "404 Not Found" in text_of(result) and "No such sale." in text_of(result)
+
+
+@pytest.mark.parametrize(
+    ("value", "annotation"),
+    [
+        (("Oslo", 404), tuple[str, int]),
+        (("Oslo", 404), tuple[str, int] | None),
+        ((7, 404), None),
+        (("Oslo", 100), None),
+        (("Oslo", 404, 3), None),
+    ],
+)
+def test_tuple_that_is_declared_or_is_no_views_is_data(returning, value, annotation):
+    assert returning(lambda: value, annotation)["structuredContent"] == list(value)
+
+
+@pytest.mark.parametrize("annotation", [None, dict[str | None, int]])
+def test_null_group_is_the_key_null(returning, annotation):
+    assert returning(lambda: {None: 2}, annotation)["structuredContent"] == {"null": 2}
+
+
+def test_sqls_booleans_fit_a_bool(returning):
+    result = returning(lambda: [1, 0, None], list[bool | None])
+    assert text_of(result) == "[true,false,null]"

@@ -1,5 +1,6 @@
 import functools
 from dataclasses import dataclass
+from enum import Enum
 from typing import Annotated, Literal
 
 import marshmallow as ma
@@ -244,3 +245,35 @@ def test_raw_schema_is_listed_untouched_and_enforced(mcp, host):
     assert host.result("tools/list")["tools"][0]["inputSchema"] == schema
     assert host.text("redeem", {"code": "ABC"}) == "abc"
     assert "'code'" in host.failure("redeem", {"code": "abc"})
+
+
+def test_one_of_over_an_enum_publishes_the_values_that_it_accepts(mcp, modern):
+    class Colour(str, Enum):
+        RED = "r"
+
+    field = ma.fields.String(validate=ma.validate.OneOf(list(Colour)))
+    schema = ma.Schema.from_dict({"colour": field})
+    mcp.tool(name="paint", input=schema)(lambda colour: colour)
+    (tool,) = modern.result("tools/list")["tools"]
+    assert tool["inputSchema"]["properties"]["colour"]["enum"] == ["r"]
+    assert modern.text("paint", {"colour": "r"}) == "r"
+
+
+@pytest.mark.parametrize(
+    "section",
+    [
+        "Parameters:\n    - words: What to find.",
+        "Args:\n    `words`: What to find.",
+        "Args:\n    **words** (str): What to find.",
+        "Parameters\n----------\nwords : str\n    What to find.",
+    ],
+)
+def test_docstring_loses_nothing_however_it_is_written_or_bound(mcp, modern, section):
+    def search(index, words: str):
+        pass
+
+    search.__doc__ = f"Search.\n\n{section}\n\nNever call this twice."
+    mcp.tool(name="search")(functools.partial(search, "index"))
+    (tool,) = modern.result("tools/list")["tools"]
+    assert tool["description"] == "Search.\n\nNever call this twice."
+    assert tool["inputSchema"]["properties"]["words"]["description"] == "What to find."
