@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 from ..schemas.walk import subschemas
 from ..server.binding import Server
 from ..server.entries import PORTABLE_NAME, Tool
-from ..server.expose import Exposure
+from ..server.expose import resolve_tools
 from ..server.settings import READERS
 
 Finding = tuple[str, str]
@@ -28,12 +28,10 @@ OBJECT_KEYWORDS = {"properties", "additionalProperties"}
 def findings(server: Server) -> Iterator[Finding]:
     yield from _settings(server)
     catalog = server.catalog
-    tools = []
-    for name, tool in catalog.tools.items():
-        try:
-            tools.append(tool.resolve(server.app) if isinstance(tool, Exposure) else tool)
-        except (LookupError, TypeError, ValueError) as error:
-            yield "error", f"Tool {name!r} is left out: {error}"
+    served, left_out = resolve_tools(server.app, catalog.tools)
+    for name, error in left_out.items():
+        yield "error", f"Tool {name!r} is left out: {error}"
+    tools = list(served.values())
     entries = [
         *tools,
         *catalog.prompts.values(),

@@ -15,11 +15,11 @@ from werkzeug.exceptions import (
 )
 
 from ..server.binding import EXTENSION, Server, servers_of
-from ..server.call import CALL, Call
+from ..server.call import CALL, Call, limit_body
 from ..server.failures import turned_away
 from ..server.responses import refusal_of
 from ..wire.errors import Refusal
-from .endpoint import is_over_limit, limit_body, over_limit, serve_post
+from .endpoint import is_over_limit, over_limit, serve_post
 from .metadata import serve_metadata
 from .origin import allow_origin, check_origin, preflight
 from .peer import HttpPeer

@@ -22,12 +22,6 @@ from .replies import accepted, respond
 BROKEN_BODY = "The body was cut short, or its chunks are broken. Send it again, whole."
 
 
-def limit_body(call: Call) -> None:
-    """Before the app's hooks, since whoever touches the body first fixes its limit."""
-    # A chunked body is cut short at the limit without a word, so one byte more is let in.
-    request.max_content_length = call.server.settings.max_message_bytes + 1
-
-
 def is_over_limit(call: Call) -> bool:
     return (request.content_length or 0) > call.server.settings.max_message_bytes
 

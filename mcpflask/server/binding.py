@@ -13,7 +13,7 @@ from ..wire.codec import Json, encode, present
 from ..wire.revisions import SERVER_INFO
 from .catalog import Catalog
 from .entries import Tool
-from .expose import Exposure
+from .expose import resolve_tools
 from .rates import Counter
 from .settings import Settings, read_settings
 
@@ -78,12 +78,9 @@ class Server:
         """The catalog's tools, with each exposed view as this app routes it."""
         declared = self.catalog.tools
         if self._tools[0] is not declared:
-            tools = {}
-            for name, tool in declared.items():
-                try:
-                    tools[name] = tool.resolve(self.app) if isinstance(tool, Exposure) else tool
-                except (LookupError, TypeError, ValueError) as error:
-                    self.app.logger.error("MCP tool %r is left out: %s", name, error)
+            tools, left_out = resolve_tools(self.app, declared)
+            for name, error in left_out.items():
+                self.app.logger.error("MCP tool %r is left out: %s", name, error)
             self._tools = (declared, tools)
         return self._tools[1]
 

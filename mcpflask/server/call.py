@@ -104,6 +104,12 @@ def running_call() -> Call:
     return call
 
 
+def limit_body(call: Call) -> None:
+    """Before the app's hooks, since whoever touches the body first fixes its limit."""
+    # A chunked body is cut short at the limit without a word, so one byte more is let in.
+    request.max_content_length = call.server.settings.max_message_bytes + 1
+
+
 class CurrentCall:
     """The public part of a Call, which cannot be changed."""
 

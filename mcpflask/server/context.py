@@ -13,7 +13,7 @@ from werkzeug.test import EnvironBuilder
 
 from ..wire.errors import ProtocolError
 from .binding import Server
-from .call import CALL, RELEASE, Call, Cancelled, Work
+from .call import CALL, RELEASE, Call, Cancelled, Work, limit_body
 from .failures import turned_away
 from .identity import authenticate
 from .responses import refusal_of
@@ -75,7 +75,7 @@ def _as_view(call: Call, serve: Callable[[Call], Work]) -> Work:
     context = call.server.app.request_context(environ)
     context.push()
     request = context.request
-    request.max_content_length = call.server.settings.max_message_bytes + 1
+    limit_body(call)
     if request.endpoint != call.server.endpoint:
         # No path of ours fits a prefix like /<int:tenant>, but its blueprint's hooks must run.
         request.url_rule, request.view_args, request.routing_exception = (

@@ -84,6 +84,20 @@ class Exposure:
         raise ValueError(f"{self.endpoint!r} takes {', '.join(methods)}. Choose one with method=.")
 
 
+def resolve_tools(
+    app: Flask, declared: Mapping[str, Tool | Exposure]
+) -> tuple[dict[str, Tool], dict[str, Exception]]:
+    """The tools that `app` can serve, and why it cannot serve the others."""
+    tools: dict[str, Tool] = {}
+    left_out: dict[str, Exception] = {}
+    for name, tool in declared.items():
+        try:
+            tools[name] = tool.resolve(app) if isinstance(tool, Exposure) else tool
+        except (LookupError, TypeError, ValueError) as error:
+            left_out[name] = error
+    return tools, left_out
+
+
 def _parameters(rules: list[routing.Rule], described: Mapping[str, str]) -> list[Parameter]:
     converters = {name: one for rule in rules for name, one in rule._converters.items()}
     return [

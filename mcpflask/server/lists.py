@@ -52,8 +52,9 @@ def list_page(call: Call) -> Json:
     personal = False
     if start or families or source is not entries:
         personal = bool(families) or any(entry.terms.when for entry in entries.values())
-        listed = (entry.listed for entry in visible(call, entries.values()))
-        page = _page(call, chain(listed, _members(call, families)), start)
+        shown = visible(call, entries.values())
+        members = _members(call, families, shown) if families else ()
+        page = _page(call, chain((entry.listed for entry in shown), members), start)
         if not (start or personal):
             server.first_pages[method] = (entries, page)
     return {**page, "cacheScope": "private" if personal or call.identity else "public"}
@@ -72,12 +73,12 @@ def _page(call: Call, listed: Iterable[Any], start: int) -> Json:
     )
 
 
-def _members(call: Call, families: list[Resource]) -> Iterator[Json]:
+def _members(call: Call, families: list[Resource], fixed: list[Entry]) -> Iterator[Json]:
     """Who may not read a member may not learn its name, whichever entry's guard says so."""
     catalog = call.server.catalog
-    entries = [*catalog.resources.values(), *catalog.templates.values()] if families else []
-    readable = {id(entry) for entry in visible(call, entries) if has_scopes(call, entry)}
-    guarded = len(readable) < len(entries)
+    shown = [*fixed, *visible(call, catalog.templates.values())]
+    readable = {id(entry) for entry in shown if has_scopes(call, entry)}
+    guarded = len(readable) < len(catalog.resources) + len(catalog.templates)
     for family in families:
         if family.items is None or id(family) not in readable:
             continue

@@ -75,7 +75,8 @@ def find_resource(call: Call, uri: str) -> tuple[Resource, Json] | None:
     if not admit(call, resource):
         return None
     # Nor may `a%2Fb` or `./a/b` reach through a wide template what is guarded as `a/b`.
-    plainer, _ = best_match(call, resource.template.plain(key))
+    plain = resource.template.plain(key)
+    plainer = None if plain == key else best_match(call, plain)[0]
     allowed = plainer is None or plainer is resource or admit(call, plainer)
     return (resource, arguments) if allowed else None
 
