@@ -237,3 +237,10 @@ def test_folder_lists_names_with_any_kind_of_space(mcp, modern, tmp_path):
         (tmp_path / "files" / name).write_text("text")
     mcp.folder("files://", "files")
     assert [one["name"] for one in modern.result("resources/list")["resources"]] == names
+
+
+@pytest.mark.parametrize("middle", ["{e}", "{+e}"])
+def test_uri_that_a_backtracking_matcher_would_never_finish_is_answered(mcp, modern, middle):
+    mcp.resource("s://{a}-{b}-{c}-{d}-" + middle + "-{f}-{g}-{h}.{i}")(lambda **values: "Found.")
+    assert is_not_found(modern, "s://" + "x-" * 4000 + "x")
+    assert read(modern, "s://" + "x-" * 7 + "x.x")["text"] == "Found."
