@@ -11,6 +11,7 @@ from ..bus.hub import Hub
 from ..process import PerProcess
 from ..wire.codec import Json, encode, present
 from ..wire.revisions import SERVER_INFO
+from .beats import Beats
 from .catalog import Catalog
 from .entries import Tool
 from .expose import resolve_tools
@@ -58,6 +59,7 @@ class Server:
         self.hub = PerProcess(
             lambda: Hub(self.settings.bus_url, self.namespace, app.instance_path, app.logger)
         )
+        self.beats = PerProcess(lambda: Beats(self.settings.keepalive))
         self.counter = PerProcess(lambda: Counter(self.settings.rate_limit_storage, self.namespace))
         # Of each list that is the same for every caller, with the entries that it was made of.
         self.first_pages: dict[str, tuple[object, Json]] = {}

@@ -1,9 +1,10 @@
 """Waiting for the bus, with signs of life for the client meanwhile."""
 
+import math
 import threading
 import time
 from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from ..bus.hub import Hub
@@ -12,8 +13,6 @@ from ..wire.errors import Refusal, retry_later
 from .call import Call, Cancelled
 from .peer import RETRY_SECONDS
 
-BEATS = 16
-
 
 class Inbox:
     """Holds one message a topic, so the backlog of a slow reader is bounded."""
@@ -21,9 +20,14 @@ class Inbox:
     def __init__(self, wanted: Callable[[Any], bool] = lambda data: True) -> None:
         self._wanted = wanted
         self._messages: dict[str, Any] = {}
-        self._arrived = threading.Event()
-        self.wake = self._arrived.set
+        # Held until there is news. Under gevent, an Event costs each wait a second switch.
+        self._quiet = threading.Lock()
+        self._quiet.acquire()
         self.lost = False
+
+    def wake(self) -> None:
+        with suppress(RuntimeError):
+            self._quiet.release()
 
     def receive(self, topic: str, data: Any) -> None:
         if self._wanted(data):
@@ -35,8 +39,7 @@ class Inbox:
         self.wake()
 
     def take(self, timeout: float | None) -> dict[str, Any]:
-        if self._arrived.wait(timeout):
-            self._arrived.clear()
+        self._quiet.acquire(timeout=-1 if timeout is None else timeout)
         return {topic: self._messages.pop(topic) for topic in list(self._messages)}
 
 
@@ -54,28 +57,21 @@ def bus_down() -> Refusal:
 def listening(call: Call, hub: Hub, inbox: Inbox, topics: Collection[str]) -> Iterator[None]:
     call.peer.wake = inbox.wake
     try:
-        with hub.subscribed(inbox, topics):
+        with hub.subscribed(inbox, topics), call.server.beats.get().calling(inbox.wake):
             yield
     except BusDown:
         raise bus_down() from None
-
-
-def _until_keepalive(keepalive: float) -> float:
-    """To the nearest beat. Streams that wake together cost far less than each by itself."""
-    now, beat = time.monotonic(), keepalive / BEATS
-    return round((now + keepalive) / beat) * beat - now
 
 
 def arrivals(call: Call, inbox: Inbox, deadline: float | None) -> Iterator[dict[str, Any]]:
     """What has come, or nothing when a keep-alive is due, until the wait has to end."""
     peer, keepalive = call.peer, call.server.settings.keepalive
     while not (peer.gone or peer.closing or inbox.lost):
-        timeout = _until_keepalive(keepalive)
-        if deadline is not None:
-            timeout = min(timeout, deadline - time.time())
-        if timeout <= 0:
+        left = math.inf if deadline is None else deadline - time.time()
+        if left <= 0:
             return
-        messages = inbox.take(timeout)
+        # A later deadline needs no timer yet, since a beat comes first.
+        messages = inbox.take(left if left < keepalive else None)
         if not peer.gone:
             yield messages
     if peer.gone:

@@ -22,7 +22,7 @@ FLAT_MEGABYTES = 2
 # Streams of each kind that are open at once.
 BATCH = 10
 # Longer than any thread of ours outlives the streams that it served.
-SETTLE_SECONDS = 1
+SETTLE_SECONDS = 2
 
 
 def measure(options, report):

@@ -129,6 +129,15 @@ def test_listener_that_left_frees_its_place(start, kind):
         listener.close()
 
 
+@pytest.mark.parametrize("kind", ["gthread", "gevent"])
+def test_listeners_of_a_preloaded_app_are_kept_alive(start, kind):
+    server = start(kind, {"FLASK_MCP_KEEPALIVE": "0.05"}, options=["--preload"])
+    listeners = [server.listen(), server.listen()]
+    assert [one.next(comments=True) for one in listeners * 2] == [":"] * 4
+    for listener in listeners:
+        listener.close()
+
+
 @pytest.fixture
 def certificate(tmp_path):
     key = ec.generate_private_key(ec.SECP256R1())

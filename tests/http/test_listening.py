@@ -105,7 +105,9 @@ def test_change_for_one_subject_reaches_nobody_else(mcp, listen, subject):
     assert [own()["params"]["uri"], other()["params"]["uri"]] == ["note://a", "note://b"]
 
 
-def test_stream_ends_with_its_result_when_the_token_expires(mcp, listen):
+@pytest.mark.parametrize("keepalive", [0.4, 600])
+def test_stream_ends_with_its_result_when_the_token_expires(app, mcp, listen, keepalive):
+    app.config["MCP_KEEPALIVE"] = keepalive
     mcp.authenticate(lambda token: Identity("ann", expires_at=time.time() + 1.5))
     assert listen()()["result"]["_meta"].items() >= TAG.items()
 
@@ -184,8 +186,10 @@ def test_backlog_of_a_listener_that_does_not_read_is_one_message_a_topic(mcp, po
     witness.close()
 
 
-def test_quiet_stream_gets_keep_alive_comments_with_no_context_held(app, post):
+@pytest.mark.parametrize("expiry", [None, 1e18])
+def test_quiet_stream_gets_keep_alive_comments_with_no_context_held(app, mcp, post, expiry):
     app.config["MCP_KEEPALIVE"] = 0.01
+    mcp.authenticate(lambda token: Identity("ann", expires_at=expiry))
     posted = post(listen_to(), environ_overrides=THREADED)
     chunks = posted.chunks()
     assert ACKNOWLEDGED.encode() in next(chunks)
