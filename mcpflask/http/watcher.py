@@ -30,14 +30,14 @@ class Watcher:
         socket = workers.socket_of(peer.environ)
         with self.waiters.seat(peer, limit):
             with self._lock:
+                if not self._running:
+                    threading.Thread(target=self._run, daemon=True).start()
+                    self._running = True
                 if socket is None:
                     self._others.add(peer)
                 else:
                     self._hang_ups.watch(socket)
                     self._by_socket[socket] = peer
-                if not self._running:
-                    self._running = True
-                    threading.Thread(target=self._run, daemon=True).start()
             try:
                 yield
             finally:

@@ -31,8 +31,8 @@ class Pool:
             self._unfinished += jobs
             self._threads += threads
             if self._threads < min(self._unfinished, self._size):
-                self._threads += 1
                 threading.Thread(target=self._work, daemon=True).start()
+                self._threads += 1
 
     def _work(self) -> None:
         member = True

@@ -1,0 +1,54 @@
+"""A thread that the system refuses to start is not counted as running."""
+
+import threading
+from contextlib import contextmanager
+from unittest import mock
+
+import pytest
+from processes import PATIENCE, eventually
+
+from mcpflask.http.watcher import Watcher
+from mcpflask.server.beats import Beats
+from mcpflask.server.peer import Peer
+from mcpflask.stdio.pool import Pool
+
+
+@contextmanager
+def out_of_threads():
+    refusal = RuntimeError("can't start new thread")
+    with (
+        mock.patch.object(threading.Thread, "start", side_effect=refusal),
+        pytest.raises(RuntimeError, match="new thread"),
+    ):
+        yield
+
+
+class Leaver(Peer):
+    def has_left(self):
+        return True
+
+
+def test_watcher_sees_the_next_client_leave_and_has_forgotten_the_refused_one():
+    watcher, refused, served = Watcher(), Leaver({}, None), Leaver({}, None)
+    with out_of_threads(), watcher.watching(refused, 1):
+        pass
+    with watcher.watching(served, 1):
+        eventually(lambda: served.gone)
+    assert not refused.gone
+
+
+def test_next_stream_is_kept_alive():
+    beats, woken = Beats(0.01), threading.Event()
+    with out_of_threads(), beats.calling(lambda: None):
+        pass
+    with beats.calling(woken.set):
+        assert woken.wait(PATIENCE)
+
+
+def test_pool_runs_the_next_job():
+    pool, ran = Pool(1), threading.Event()
+    with out_of_threads():
+        pool.submit(lambda leave: None)
+    pool.submit(lambda leave: ran.set())
+    assert ran.wait(PATIENCE)
+    pool.close()
