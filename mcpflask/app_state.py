@@ -123,17 +123,13 @@ class AppState:
         self.rate_limiter = PerProcess(
             lambda: RateLimiter(self.settings.rate_limit_storage, self.namespace)
         )
-        # For each list and revision: its entries, by offset those pages that are the same for every
-        # caller, and by id each entry's encoded listing.
-        self.list_pages: dict[
-            tuple[str, str], tuple[object, dict[int, Json], dict[int, msgspec.Raw]]
-        ] = {}
-        self._tools: tuple[object, object, dict[str, Tool]] = (None, None, {})
+        # What `methods/lists.py` has encoded, for each list and revision.
+        self.list_caches: dict[tuple[str, str], Any] = {}
+        self._tools: tuple[object, dict[str, Tool]] = (None, {})
         # Called once the settings are fixed, and perhaps by two threads at once.
         self.on_configured: list[Callable[[AppState, Settings], None]] = []
         self.sign_in: SignInServer | None = None
         self.large_app: LargeApp | None = None
-        self._listed: tuple[object, dict[str, Tool]] = (None, {})
         # What features add to `mcpflask check`. Each yields findings, as their level and text.
         self.checks: list[Callable[[AppState], Iterable[tuple[str, str]]]] = []
         # A mistake shows now, but the app may go on configuring until its first call.
@@ -176,32 +172,31 @@ class AppState:
     @property
     def tools(self) -> Mapping[str, Tool]:
         """The catalog's tools, with each exposed view as this app routes it."""
-        declared, routes = self.catalog.tools, self.catalog.routes
-        # `expose_all` takes the views that are added later too.
-        counts = routes and (len(routes), len(self.app.view_functions))
-        if self._tools[0] is not declared or self._tools[1] != counts:
+        catalog = self.catalog
+        # Nothing is ever removed. `expose_all` takes the views that are added later too.
+        counts = len(catalog.tools), len(catalog.routes), len(self.app.view_functions)
+        if self._tools[0] != counts:
+            declared = catalog.tools.copy()
             tools = {name: tool for name, tool in declared.items() if isinstance(tool, Tool)}
             if len(tools) < len(declared):
                 from .views.expose import resolve_tools
 
-                tools = resolve_tools(self.app, self.catalog)
-            if routes:
+                tools = resolve_tools(self.app, catalog)
+            if catalog.routes:
                 from .views.whole_app import expose_routes
 
-                tools |= expose_routes(self.app, self.catalog)[0]
-            if finish := self.catalog.finish_tools:
+                tools |= expose_routes(self.app, catalog)[0]
+            if finish := catalog.finish_tools:
                 tools = finish(self.app, tools)
             if self.large_app:
                 tools = self.large_app.finish(tools)
-            self._tools = (declared, counts, tools)
-        return self._tools[2]
+            self._tools = counts, tools
+        return self._tools[1]
 
     @property
     def listed_tools(self) -> Mapping[str, Tool]:
         """The tools that `tools/list` has: all of them, unless the server has search."""
-        if self._listed[0] is not (tools := self.tools):
-            self._listed = tools, {name: one for name, one in tools.items() if one.is_listed}
-        return self._listed[1]
+        return {name: tool for name, tool in self.tools.items() if tool.is_listed}
 
 
 def get_app_states(app: Flask) -> dict[str, AppState]:

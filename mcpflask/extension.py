@@ -31,7 +31,7 @@ from .registry.entries import (
     Prompt,
     Tool,
 )
-from .registry.options import DEFAULT_BUDGET, Guard, Icons, Options, check_budget
+from .registry.options import DEFAULT_BUDGET, Guard, Icons, check_budget
 from .registry.signatures import (
     DECORATED,
     AuthenticateHook,
@@ -353,8 +353,8 @@ class MCP(Scaffold):
             )
 
         def register(function: MethodHandler) -> MethodHandler:
-            options = Options(name=name, scopes=scopes, when=when)
-            self._add_handler("Method", make_method, function, options)
+            arguments = {"name": name, "scopes": scopes, "when": when}
+            self._add_handler("Method", make_method, function, arguments)
             self._catalog.add_method(Method(name, call_method))
             return function
 

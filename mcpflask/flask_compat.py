@@ -213,7 +213,10 @@ def separate_request_context(
     """
     context = app.request_context(environ)
     set_session(context, session)
-    return context if _MERGED_CONTEXTS else _ContextPair(app.app_context(), context)
+    # Flask makes an app context itself, unless there is one that it could share.
+    if _MERGED_CONTEXTS or not flask.has_app_context():
+        return context
+    return _ContextPair(app.app_context(), context)
 
 
 def get_session() -> SessionMixin:

@@ -8,7 +8,7 @@ from flask import Flask
 from ..registry.catalog import Catalog
 from ..registry.compile import make_resource
 from ..registry.entries import AccessPolicy, ExposedView, Resource, Tool
-from ..registry.options import ResourceOptions, ToolOptions, UIPage
+from ..registry.options import Options, UIPage
 from ..runtime.call import get_context
 from ..wire.codec import Json
 from ..wire.content import Embedded, Link
@@ -29,7 +29,7 @@ def add_tool(catalog: Catalog, tool: Tool | ExposedView) -> None:
         catalog.extensions[EXTENSION] = {"mimeTypes": [MIME_TYPE]}
 
 
-def _check_options(options: ToolOptions) -> None:
+def _check_options(options: Options) -> None:
     ui = options.ui
     if options.visibility not in (None, "model", "app"):
         raise ValueError(
@@ -61,7 +61,7 @@ def _make_page_resource(tool: Tool | ExposedView) -> Resource:
         page = _find_page(name)
         return [Link(_uri(name, page.version), name, meta=page.meta)] if page else []
 
-    options = ResourceOptions(
+    options = Options(
         name=name,
         description=f"The page that shows the results of the tool {name}.",
         uri=_uri(name, "{version}"),

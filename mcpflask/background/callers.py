@@ -10,14 +10,14 @@ import msgspec
 
 from ..app_state import AppState
 from ..identity import Identity
-from ..runtime.call import Call, CallContext, Cancelled, ResultStream
+from ..runtime.call import Call, CallContext, Cancelled, ResultStream, run_to_end
 from ..runtime.error_handling import is_interrupt, to_protocol_error
 from ..runtime.request_context import run_in_request
 from ..runtime.request_state import fingerprint
 from ..runtime.transport import Transport
 from ..wire.codec import Json
 from ..wire.errors import HTTPProtocolError
-from ..wire.messages import ClientMeta, as_request, parse
+from ..wire.messages import ClientMeta, parse_request
 
 URL_KEYS = ("wsgi.url_scheme", "SERVER_NAME", "SERVER_PORT", "SCRIPT_NAME", "PATH_INFO")
 KEPT = frozenset({*URL_KEYS, "QUERY_STRING", "SERVER_PROTOCOL", "REMOTE_ADDR", "REMOTE_USER"})
@@ -121,9 +121,7 @@ class SavedCaller(Transport):
         Raise Cancelled, or ProtocolError for any other failure. That has the status 401 if the
         credentials no longer pass, or stand for someone other than `owner`.
         """
-        body = self._saved.body
-        request = as_request(parse(body), body)
-        assert request is not None  # It was served as one.
+        request = parse_request(self._saved.body)
         context = CallContext(self._app_state, self, request)
         call = Call(context, request, self._saved.client)
 
@@ -132,13 +130,9 @@ class SavedCaller(Transport):
                 raise HTTPProtocolError(401, "They now stand for someone else, or for nobody.")
             return (yield from serve(call))
 
-        with closing(context), closing(run_in_request(context, body, as_owner())) as events:
+        with closing(context):
             try:
-                while True:
-                    next(events)
-            except StopIteration as stop:
-                result: Json = stop.value
-                return result
+                return run_to_end(run_in_request(context, as_owner()))
             except BaseException as error:
                 if isinstance(error, Cancelled) or is_interrupt(error):
                     raise

@@ -11,6 +11,7 @@ from .loading import load_server, server_option
 
 if TYPE_CHECKING:
     from ..app_state import AppState
+from ..wire.codec import encode
 
 BYTES_PER_TOKEN = 4
 
@@ -40,7 +41,7 @@ def routes(server: str | None, as_json: bool) -> None:
     rows = [(one.method, one.rule, one.tool or f"- {one.reason}") for one in found]
     show_table([("Method", "Rule", "Tool"), *rows])
     served = sum(one.tool is not None for one in found)
-    tokens = sum(len(tool.listed) + 1 for tool in tools) // BYTES_PER_TOKEN
+    tokens = sum(len(encode(tool.listing)) + 1 for tool in tools) // BYTES_PER_TOKEN
     click.echo(
         f"\nRoutes with a tool: {served} of {len(found)}. "
         f"Tools: {len(tools)}. Listing: about {tokens:,} tokens."

@@ -10,10 +10,10 @@ from ..app_state import AppState
 from ..flask_compat import get_request, is_body_untouched
 from ..legacy.adapter import is_legacy, serve_legacy
 from ..legacy.session import LegacyConnection, read_session_id, session_id
-from ..methods.dispatch import serve_modern, to_response_stream
+from ..methods.dispatch import serve_modern
 from ..runtime.call import CONTEXT_KEY
 from ..wire.errors import PARSE_ERROR, HTTPProtocolError
-from ..wire.messages import JSONRPCMessage, MalformedMessage, as_request, parse
+from ..wire.messages import JSONRPCMessage, JSONRPCRequest, MalformedMessage, parse
 from .headers import check_standard_headers
 from .responses import make_accepted_response, make_response
 from .transport import HTTPContext
@@ -50,14 +50,14 @@ def serve_post(**prefix_variables: Any) -> Response:
     required = not transport.legacy and message.id is not None
     check_standard_headers(environ, message, name_field, required)
     if transport.legacy:
-        return _serve_legacy(context, message, body, version or None)
+        return _serve_legacy(context, message, version or None)
     if message.method is None:
         raise HTTPProtocolError(
             400, "A response is not expected. Answer by retrying with inputResponses."
         )
-    if (rpc := as_request(message, body)) is None:
+    if not isinstance(message, JSONRPCRequest):
         return make_accepted_response(context)
-    return make_response(context, to_response_stream(context, rpc.id, serve_modern(context, rpc)))
+    return make_response(context, serve_modern(context, message))
 
 
 def _read_body(app_state: AppState, environ: dict[str, Any]) -> bytes:
@@ -103,19 +103,16 @@ def _read_stream(environ: dict[str, Any], announced: str) -> bytes:
     return body
 
 
-def _serve_legacy(
-    context: HTTPContext, message: JSONRPCMessage, body: bytes, version: str | None
-) -> Response:
+def _serve_legacy(context: HTTPContext, message: JSONRPCMessage, version: str | None) -> Response:
     transport = context.transport
     session = read_session_id(transport.environ.get("HTTP_MCP_SESSION_ID"))
     connection = LegacyConnection(context.app_state.pubsub.get(), session, context.subject)
-    if (rpc := as_request(message, body)) is None:
+    if not isinstance(message, JSONRPCRequest):
         connection.receive(message)
         return make_accepted_response(context)
     if session:
-        transport.find_cancellation = connection.cancellation_finder(rpc.id)
-    stream = serve_legacy(context, rpc, connection, version)
-    response = make_response(context, to_response_stream(context, rpc.id, stream))
+        transport.find_cancellation = connection.cancellation_finder(message.id)
+    response = make_response(context, serve_legacy(context, message, connection, version))
     if connection.session is not None and connection.session is not session:
         response.headers["Mcp-Session-Id"] = session_id(connection.session)
     return response

@@ -6,8 +6,8 @@ from typing import Any
 
 from flask import Response, request
 
-from ..methods.dispatch import ResponseStream
-from ..runtime.call import RELEASE
+from ..methods.dispatch import to_response_stream
+from ..runtime.call import RELEASE, ResultStream
 from ..runtime.error_handling import to_protocol_error
 from ..runtime.request_context import CallRequest, send_signal, stream_resumed
 from ..wire import errors
@@ -68,9 +68,10 @@ class JsonResponse(Response):
         return body
 
 
-def make_response(context: HTTPContext, stream: ResponseStream) -> Response:
-    """Run `stream` to its first event. Return the head of a stream or, if it has ended, JSON."""
+def make_response(context: HTTPContext, served: ResultStream) -> Response:
+    """Run a call to its first event. Return the head of a stream or, if it has ended, JSON."""
     transport = context.transport
+    stream = to_response_stream(context, transport.request_id, served)
     try:
         first = next(stream)
         if transport.accepts_sse():

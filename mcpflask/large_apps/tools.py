@@ -19,7 +19,7 @@ from ..legacy.downgrade import downgrade_listing
 from ..methods.tools import without_host_keys
 from ..registry.compile import make_tool
 from ..registry.entries import AccessPolicy, Tool
-from ..registry.options import DEFAULT_BUDGET, ToolOptions
+from ..registry.options import DEFAULT_BUDGET, Options
 from ..runtime.call import Call, get_context
 from ..runtime.guards import check_access, visible_entries
 from ..runtime.invoke import read_arguments
@@ -101,7 +101,7 @@ class LargeApp:
                 call.name = name if isinstance(name, str) and name in tools else call.name
 
     def _make(self, function: Callable[..., Any], **options: Any) -> Tool:
-        own = ToolOptions(name=function.__name__, nulls=self._defaults.get("nulls"), **options)
+        own = Options(name=function.__name__, nulls=self._defaults.get("nulls"), **options)
         return make_tool(function, own, AccessPolicy())
 
     def _finish_tool(self, tool: Tool) -> Tool:

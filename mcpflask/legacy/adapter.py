@@ -135,12 +135,12 @@ def _initialize(call: Call, connection: LegacyConnection) -> Json:
     subscriptions = connection.subscriptions if app_state.settings.subscriptions else None
     if subscriptions:
         subscriptions.update(call)
+    offered = server_capabilities(call, subscriptions is not None)
+    offered["extensions"] = drop_newer_fields(offered.get("extensions", {}), revision) or None
     return drop_none(
         {
             "protocolVersion": revision,
-            "capabilities": drop_newer_fields(
-                server_capabilities(call, subscriptions is not None), revision
-            ),
+            "capabilities": drop_newer_fields(drop_none(offered), revision),
             "serverInfo": drop_newer_fields(as_json(app_state.info), revision),
             "instructions": as_json(app_state.server_info.instructions),
         }

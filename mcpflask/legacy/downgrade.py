@@ -10,7 +10,7 @@ from ..runtime.call import Call
 from ..schemas.json_schema.walk import subschemas
 from ..wire.codec import PARSER_DEPTH, Json, as_json, encode, is_deeper_than, one_line
 from ..wire.errors import INVALID_PARAMS, ProtocolError, ResultLimit
-from ..wire.revisions import LIST_FIELD
+from ..wire.revisions import LIST_FIELD, MODERN, TASKS
 
 RESOURCE_NOT_FOUND = -32002
 DOWNGRADED = ("tools/call", "prompts/get", "resources/read", *LIST_FIELD)
@@ -31,6 +31,7 @@ SINCE = {
     "elicitation": "2025-06-18",
     "icons": "2025-11-25",
     "mode": "2025-11-25",
+    TASKS: MODERN,
 }
 
 

@@ -30,8 +30,10 @@ def run_later_rounds(
     """Ask and retry until the call completes. Return the last round's call and result."""
     furthest = repeats = 0
     # Held from the first question on, or another stream might take it before the second.
-    with _abandoning_on_failure(call), ExitStack() as slot:
+    with ExitStack() as abandon, ExitStack() as slot:
         while "inputRequests" in result and (state := call.request_state):
+            if call.on_abandon:
+                abandon.callback(call.on_abandon)
             if not repeats:
                 with _unavailable_if_refused():
                     slot.enter_context(call.transport.stream_slot())
@@ -44,18 +46,9 @@ def run_later_rounds(
             answers = yield from Round(call, connection).ask(result["inputRequests"])
             call = _retry(call, {"requestState": result["requestState"], "inputResponses": answers})
             with closing(call.context):
-                result = yield from run_in_request(call.context, call.request.body, dispatch(call))
+                result = yield from run_in_request(call.context, dispatch(call))
+        abandon.pop_all()
     return call, result
-
-
-@contextmanager
-def _abandoning_on_failure(call: Call) -> Iterator[None]:
-    try:
-        yield
-    except BaseException:
-        if call.transport.on_abandon:
-            call.transport.on_abandon()
-        raise
 
 
 @contextmanager

@@ -21,10 +21,9 @@ from ..wire.messages import (
     JSONRPCRequest,
     JSONRPCResponse,
     RequestId,
-    as_request,
     error_response,
     get_meta,
-    parse,
+    parse_request,
     read_params,
     result_response,
 )
@@ -36,7 +35,6 @@ from ..wire.revisions import (
     LOG_LEVELS,
     MODERN,
     SERVER_INFO,
-    TASKS,
     VERSION,
 )
 from ..wire.values import holds_lazy, translated
@@ -62,10 +60,8 @@ class RequestMeta(msgspec.Struct):
 def server_capabilities(call: Call, changes: bool) -> Json:
     """Return what the server offers. `changes` is whether it can notify this client."""
     changing = {"listChanged": True} if changes else {}
-    added = dict(call.app_state.catalog.extensions)
-    extensions = call.app_state.server_info.extensions
-    if call.client.protocol_version != MODERN:
-        added.pop(TASKS, None)
+    app_state = call.app_state
+    extensions = {**app_state.catalog.extensions, **(app_state.server_info.extensions or {})}
     return drop_none(
         {
             "tools": changing,
@@ -73,8 +69,8 @@ def server_capabilities(call: Call, changes: bool) -> Json:
             "resources": {**changing, "subscribe": True} if changes else {},
             "completions": {},
             "logging": {},
-            "events": {} if call.app_state.catalog.events else None,
-            "extensions": {**added, **(extensions or {})} if added else extensions,
+            "events": {} if app_state.catalog.events else None,
+            "extensions": extensions or None,
         }
     )
 
@@ -177,16 +173,14 @@ def serve_locally(
     app_state: AppState, transport: Transport, body: bytes, client: ClientMeta
 ) -> ResponseStream:
     """Serve the encoded request of a client in this process, such as the command line."""
-    request = as_request(parse(body), body)
-    if request is None:
-        raise ValueError("Only a request can be served. Give the message an id and a method.")
+    request = parse_request(body)
     context = CallContext(app_state, transport, request)
-    stream = run_in_request(context, body, dispatch(Call(context, request, client)))
+    stream = run_in_request(context, dispatch(Call(context, request, client)))
     return to_response_stream(context, request.id, stream)
 
 
 def to_response_stream(
-    context: CallContext[Transport], id: RequestId, stream: ResultStream
+    context: CallContext[Transport], id: RequestId | None, stream: ResultStream
 ) -> ResponseStream:
     """Run `stream`, and return its result or its exception as the response to the request `id`."""
     try:

@@ -2,7 +2,7 @@
 
 import re
 from base64 import urlsafe_b64decode, urlsafe_b64encode
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from itertools import chain, islice
 from typing import Any
@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 
 from ..registry.entries import Entry, Resource
-from ..registry.folder import FolderLinks
+from ..registry.folder import Folder
 from ..runtime.call import Call
 from ..runtime.guards import has_scopes, visible_entries
 from ..wire.codec import Json, as_json, drop_none, encode, short_repr
@@ -41,6 +41,17 @@ def read_cursor(method: str, cursor: Any) -> int:
     )
 
 
+class ListCache(msgspec.Struct):
+    """What has been encoded of one list for one revision, while its table stays as it is."""
+
+    table: Mapping[Any, Entry]
+    size: int
+    # By id, each entry's listing.
+    listings: dict[int, msgspec.Raw] = {}
+    # By offset, the pages that are the same for every caller.
+    pages: dict[int, Json] = {}
+
+
 def list_page(call: Call, rewrite: Callable[[Json, str], Json] | None = None) -> Json:
     """Serve one page of any of the four lists.
 
@@ -48,20 +59,19 @@ def list_page(call: Call, rewrite: Callable[[Json, str], Json] | None = None) ->
     Its work is kept, so that a client which needs it is served as fast as any other.
     """
     app_state, method, revision = call.app_state, call.method.name, call.client.protocol_version
-    catalog = app_state.catalog
+    catalog, size = app_state.catalog, app_state.settings.page_size
     start = read_cursor(method, call.params.get("cursor"))
-    entries: Mapping[Any, Entry] = {
-        "tools/list": app_state.listed_tools,
+    table: Mapping[Any, Entry] = {
+        "tools/list": app_state.tools,
         "prompts/list": catalog.prompts,
         "resources/list": catalog.resources,
         "resources/templates/list": catalog.templates,
     }[method]
-    templates = catalog.templates.values() if method == "resources/list" else ()
+    cache = app_state.list_caches.get((method, revision))
+    if not (cache and cache.table is table and cache.size == len(table)):
+        cache = app_state.list_caches[method, revision] = ListCache(table, len(table))
+    templates = list(catalog.templates.values()) if method == "resources/list" else ()
     families = [template for template in templates if template.items]
-    source, pages, encoded = app_state.list_pages.get((method, revision), (None, {}, {}))
-    if source is not entries:
-        pages, encoded = {}, {}
-        app_state.list_pages[method, revision] = (entries, pages, encoded)
 
     def for_client(listing: Json | None) -> Json | None:
         return rewrite(as_json(listing), revision) if rewrite and listing else listing
@@ -70,40 +80,32 @@ def list_page(call: Call, rewrite: Callable[[Json, str], Json] | None = None) ->
         # A lazy string is in the language of this request.
         if holds_lazy(entry.listing):
             return for_client(entry.listing)
-        return encoded.setdefault(id(entry), msgspec.Raw(encode(for_client(entry.listing))))
+        cache.listings[id(entry)] = encoded = msgspec.Raw(encode(for_client(entry.listing)))
+        return encoded
 
-    page, personal = pages.get(start), False
+    page, personal = cache.pages.get(start), False
     if families or page is None:
-        size = app_state.settings.page_size
-        shown = visible_entries(call, entries.values())
+        entries = list((app_state.listed_tools if method == "tools/list" else table).values())
+        shown = visible_entries(call, entries)
         own = shown[start : start + size + 1]
-        listed = [encoded.get(id(entry)) or first_listed(entry) for entry in own]
+        listed = [cache.listings.get(id(entry)) or first_listed(entry) for entry in own]
         personal = (
             bool(families)
-            or any(entry.policy.when for entry in entries.values())
+            or any(entry.policy.when for entry in entries)
             or any(type(one) is dict for one in listed)
         )
         members = _members(call, families, shown, start) if families else ()
-        page = _page(call, chain(listed, map(for_client, members)), start)
+        found = list(islice(chain(listed, map(for_client, members)), size + 1))
+        page = {
+            LIST_FIELD[method]: msgspec.Raw(encode(list(filter(None, found[:size])))),
+            "ttlMs": round(app_state.settings.list_ttl * 1000),
+        }
+        if found[size:]:
+            page["nextCursor"] = write_cursor(method, start + size)
         # Only offsets that this server gives out are kept, or a client could fill its memory.
         if own and not (personal or start % size):
-            pages[start] = page
+            cache.pages[start] = page
     return {**page, "cacheScope": "private" if personal or call.context.identity else "public"}
-
-
-def _page(call: Call, listed: Iterable[Any], start: int) -> Json:
-    method, settings = call.method.name, call.app_state.settings
-    size = settings.page_size
-    found = list(islice(listed, size + 1))
-    return drop_none(
-        {
-            LIST_FIELD[method]: msgspec.Raw(
-                encode([one for one in found[:size] if one is not None])
-            ),
-            "nextCursor": write_cursor(method, start + size) if found[size:] else None,
-            "ttlMs": round(settings.list_ttl * 1000),
-        }
-    )
 
 
 def _members(
@@ -129,7 +131,7 @@ def _members(
         items = family.items
         if items is None or id(family) not in readable:
             continue
-        if isinstance(items, FolderLinks):
+        if isinstance(items, Folder):
             scan, key = items.scan(again=not start), (readable, total)
             if key not in scan.readable:
                 scan.readable[key] = [
@@ -155,7 +157,7 @@ def _members(
 def _member(call: Call, family: Resource, link: Link) -> Json:
     fields = {key: value for key, value in fields_of(link).items() if key != "type"}
     shared = drop_none({"mimeType": family.listing.get("mimeType")})
-    if isinstance(family.items, FolderLinks):
+    if isinstance(family.items, Folder):
         return {**shared, **fields}
     listing: Json = as_json({**shared, **fields})
     check_listing(listing)

@@ -84,7 +84,7 @@ def match_uri(call: Call, key: str) -> tuple[Resource | None, dict[str, list[str
         return resource, {}
     matches = (
         (resource, values)
-        for resource in catalog.templates.values()
+        for resource in list(catalog.templates.values())
         if (values := resource.template.match(key)) is not None
     )
     return max(matches, key=lambda match: match[0].template.rank, default=(None, {}))

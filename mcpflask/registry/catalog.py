@@ -1,10 +1,11 @@
 """Everything that was registered on one MCP, whichever apps it serves."""
 
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any, Generic, TypeVar
+from collections.abc import Callable, Iterable
+from typing import Any
 
 from flask import Flask
 
+from ..wire.codec import Json
 from .entries import (
     Entry,
     EventType,
@@ -18,44 +19,22 @@ from .entries import (
     Tool,
 )
 
-E = TypeVar("E", bound=Entry | ExposedView)
-
-
-class EntryTable(Generic[E]):
-    """Entries by key. Requests read a copy, so a registration never changes one under them."""
-
-    def __init__(self) -> None:
-        self._entries: dict[Any, E] = {}
-        self._copy: dict[Any, E] = {}
-
-    def snapshot(self) -> Mapping[Any, E]:
-        """Return the entries: the same object each time, until one is added."""
-        if len(self._copy) != len(self._entries):
-            self._copy = self._entries.copy()
-        return self._copy
-
-    def add(self, key: Any, entry: E) -> None:
-        """Add an entry, or raise ValueError if its key is taken."""
-        if key in self._entries:
-            what, fix = "that name", "Pass another name="
-            if isinstance(entry, Resource):
-                what, fix = f"the URI {entry.template.text!r}", "Give it another URI"
-            elif entry.kind == "Method":
-                what, fix = "that method", "Serve it with one function"
-            raise ValueError(f"{what} is taken by {_origin(self._entries[key])}. {fix}.")
-        self._entries[key] = entry
-
 
 class Catalog:
-    """The entries, the hooks and the table of methods of one MCP."""
+    """The entries, the hooks and the table of methods of one MCP.
+
+    Entries may be added while requests are served, so a request iterates over a copy.
+    """
 
     def __init__(self, methods: Iterable[Method]) -> None:
-        self._tools: EntryTable[Tool | ExposedView] = EntryTable()
-        self._prompts: EntryTable[Prompt] = EntryTable()
-        self._resources: EntryTable[Resource] = EntryTable()
-        self._templates: EntryTable[Resource] = EntryTable()
-        self._events: EntryTable[EventType] = EntryTable()
-        self._handlers: EntryTable[Entry] = EntryTable()
+        self.tools: dict[str, Tool | ExposedView] = {}
+        self.prompts: dict[str, Prompt] = {}
+        # The first by normalized URI, and the second, which have variables, by their shape.
+        self.resources: dict[Any, Resource] = {}
+        self.templates: dict[Any, Resource] = {}
+        self.events: dict[str, EventType] = {}
+        # The handlers of `@mcp.method`, each of which also has a row in the table of methods.
+        self.methods: dict[str, Entry] = {}
         self._method_table = {method.name: method for method in methods}
         self.hooks = Hooks()
         # The calls of `expose_all`, in order.
@@ -67,36 +46,6 @@ class Catalog:
         self.authenticate: Handler | None = None
         self.credentials: Handler | None = None
         self.openapi: Any = None
-
-    @property
-    def tools(self) -> Mapping[str, Tool | ExposedView]:
-        """The tools, by name."""
-        return self._tools.snapshot()
-
-    @property
-    def prompts(self) -> Mapping[str, Prompt]:
-        """The prompts, by name."""
-        return self._prompts.snapshot()
-
-    @property
-    def resources(self) -> Mapping[Any, Resource]:
-        """The resources without variables, by normalized URI."""
-        return self._resources.snapshot()
-
-    @property
-    def templates(self) -> Mapping[Any, Resource]:
-        """The resources with variables, by the shape of their template."""
-        return self._templates.snapshot()
-
-    @property
-    def events(self) -> Mapping[str, EventType]:
-        """The event types, by name."""
-        return self._events.snapshot()
-
-    @property
-    def methods(self) -> Mapping[str, Entry]:
-        """The handlers of `@mcp.method`, each of which also has a row in the table of methods."""
-        return self._handlers.snapshot()
 
     def find_method(self, name: str) -> Method:
         """Return the row for `name`. That of an unknown method has no `serve`."""
@@ -110,18 +59,22 @@ class Catalog:
         """Add an entry, or raise ValueError if its name or its URI is taken."""
         if isinstance(entry, ExposedRoutes):
             self.routes += (entry,)
-        elif isinstance(entry, Tool | ExposedView):
-            self._tools.add(entry.name, entry)
-        elif isinstance(entry, Prompt):
-            self._prompts.add(entry.name, entry)
-        elif isinstance(entry, EventType):
-            self._events.add(entry.name, entry)
-        elif not isinstance(entry, Resource):
-            self._handlers.add(entry.name, entry)
-        elif entry.template.variables:
-            self._templates.add(entry.template.shape, entry)
+            return
+        table: Any
+        key: object = entry.name
+        what, fix = "that name", "Pass another name="
+        if isinstance(entry, Resource):
+            table = self.templates if entry.template.variables else self.resources
+            key = entry.template.shape
+            what, fix = f"the URI {entry.template.text!r}", "Give it another URI"
+        elif entry.kind == "Method":
+            table, what, fix = self.methods, "that method", "Serve it with one function"
         else:
-            self._resources.add(entry.template.shape, entry)
+            tables: Json = {"Tool": self.tools, "Prompt": self.prompts, "Event": self.events}
+            table = tables[entry.kind]
+        if key in table:
+            raise ValueError(f"{what} is taken by {_origin(table[key])}. {fix}.")
+        table[key] = entry
 
 
 def _origin(entry: Entry | ExposedView) -> str:

@@ -4,7 +4,7 @@ import inspect
 import os
 from collections.abc import Collection, Generator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import partial, wraps
 from typing import Any, get_args, get_origin
 
 import msgspec
@@ -34,15 +34,15 @@ from ..wire.uri_templates import URITemplate
 from .entries import (
     TOOL_NAME,
     AccessPolicy,
+    Entry,
     EventType,
     ExposedView,
     Handler,
-    MethodEntry,
     Prompt,
     Resource,
     Tool,
 )
-from .options import Options, PromptOptions, ResourceOptions, ToolOptions, check_budget
+from .options import Options, check_budget
 
 
 def make_listing(options: Options, **extra: Any) -> Json:
@@ -59,7 +59,7 @@ def make_listing(options: Options, **extra: Any) -> Json:
     return listing
 
 
-def make_resource(function: Handler, options: ResourceOptions, policy: AccessPolicy) -> Resource:
+def make_resource(function: Handler, options: Options, policy: AccessPolicy) -> Resource:
     """Make a resource's entry, and check the function's parameters against the URI."""
     uri, cache_scope, items = options.uri, options.cache_scope, options.items
     listing = make_listing(options, mimeType=options.mime_type)
@@ -151,7 +151,7 @@ def _blocks_as_text(hint: Any) -> Any:
     return str if is_subclass(hint, Block) else map_parts(hint, _blocks_as_text)
 
 
-def make_prompt(function: Handler, options: PromptOptions, policy: AccessPolicy) -> Prompt:
+def make_prompt(function: Handler, options: Options, policy: AccessPolicy) -> Prompt:
     """Make a prompt's entry, whose listing has a list of arguments in place of a schema."""
     listing = make_listing(options)
     description, described = read_function_docstring(function)
@@ -175,17 +175,18 @@ def make_prompt(function: Handler, options: PromptOptions, policy: AccessPolicy)
     return Prompt(function, shape, listing, policy, options)
 
 
-def make_method(function: Handler, options: Options, policy: AccessPolicy) -> MethodEntry:
+def make_method(function: Handler, options: Options, policy: AccessPolicy) -> Entry:
     """Make the entry of an extension's method, which takes the request's params unchecked."""
     listing = make_listing(options)
     try:
         signature_of(function).bind({})
     except TypeError:
         raise TypeError("it must take one argument, the request's params.") from None
-    return MethodEntry(function, Input({}, lambda params: params), listing, policy)
+    by_keyword = wraps(function)(lambda **params: function(params))
+    return Entry(by_keyword, Input({}, lambda params: params), listing, policy)
 
 
-def make_event_type(function: Handler, options: ToolOptions, policy: AccessPolicy) -> EventType:
+def make_event_type(function: Handler, options: Options, policy: AccessPolicy) -> EventType:
     """Make an event's entry. The function's first parameter is no argument of a subscription."""
     if not TOOL_NAME.fullmatch(options.name):
         raise ValueError("that name is not allowed. Pass name= with letters, digits, _, . and -.")
@@ -214,7 +215,7 @@ def make_event_type(function: Handler, options: ToolOptions, policy: AccessPolic
     return EventType(function, input, listing, policy, output, decoder.decode)
 
 
-def make_tool_listing(options: ToolOptions) -> Json:
+def make_tool_listing(options: Options) -> Json:
     """Return the fields of a tool's listing that come from its options."""
     if options.task not in (None, False, True, "required", "deferred"):
         raise ValueError(f"task is True, 'required' or 'deferred', not {options.task!r}.")
@@ -228,12 +229,12 @@ def make_tool_listing(options: ToolOptions) -> Json:
     return make_listing(options, annotations=drop_none(annotations) or None)
 
 
-def tool_rules(options: ToolOptions) -> InputRules:
+def tool_rules(options: Options) -> InputRules:
     """Return the rules by which a tool's arguments are read."""
     return InputRules(options.unknown, options.nulls or "omit", bool(options.read_only))
 
 
-def make_tool(function: Handler, options: ToolOptions, policy: AccessPolicy) -> Tool:
+def make_tool(function: Handler, options: Options, policy: AccessPolicy) -> Tool:
     """Make a tool's entry. It keeps all three arguments, so it can be made again."""
     listing = make_tool_listing(options)
     description, described = read_function_docstring(function)
@@ -260,7 +261,7 @@ def apply_defaults(
 
 def assemble_tool(
     function: Handler,
-    options: ToolOptions,
+    options: Options,
     policy: AccessPolicy,
     listing: Json,
     description: str | None,

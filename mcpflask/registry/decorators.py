@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any, overload
+from typing import TYPE_CHECKING, Any, cast, overload
 
 from ..extras import require
 from ..identity import Scopes, read_scopes
@@ -29,14 +29,9 @@ from .options import (
     Icons,
     Items,
     Options,
-    OptionsT,
-    PromptOptions,
     Requires,
-    ResourceOptions,
     TaskMode,
-    ToolOptions,
     UIPage,
-    ViewOptions,
     Visibility,
 )
 from .signatures import (
@@ -89,20 +84,20 @@ class Scaffold:
             shared.hooks,
         )
 
-    def _full_name(self, name: str | None, function: Handler) -> str:
-        return self._prefix + (getattr(function, "__name__", "") if name is None else name)
-
     def _add_handler(
         self,
         kind: str,
-        make: Callable[[Handler, OptionsT, AccessPolicy], Entry],
-        function: Handler,
-        options: OptionsT,
+        make: Callable[[Handler, Options, AccessPolicy], Entry],
+        function: Any,
+        arguments: Mapping[str, Any],
     ) -> None:
+        """Add the entry that `make` makes of `function`. `arguments` are its decorator's."""
+        name = getattr(function, "__name__", "") if arguments["name"] is None else arguments["name"]
+        options = Options.pack(self._prefix + name, arguments)
         with prefix_errors(kind, options.name):
             if kind in ("Tool", "Prompt"):
                 # A prefix alone is no name.
-                check_name(kind, "" if options.name == self._prefix else options.name)
+                check_name(kind, name and options.name)
             _check_async(function)
             check_cache_key(function)
             self._add(make(function, options, self._make_policy(options)))
@@ -182,10 +177,8 @@ class Scaffold:
             requires: The classes of question that the client must take, such as `[Form]`.
             rate_limit: A limit for each caller, such as `"10/minute"`.
         """
-        assert function is not None  # `optional_parentheses` waits for it.
-        options = ToolOptions.pack(self._full_name(name, function), locals())
-        self._add_handler("Tool", make_tool, function, options)
-        return function
+        self._add_handler("Tool", make_tool, function, locals())
+        return cast(Decorated, function)
 
     def expose(
         self,
@@ -249,7 +242,7 @@ class Scaffold:
         if not isinstance(endpoint, str):
             raise TypeError("expose takes an endpoint's name, as url_for does.")
         name = self._prefix + (endpoint.replace(".", "_") if name is None else name)
-        options = ViewOptions.pack(name, locals())
+        options = Options.pack(name, locals())
         with prefix_errors("Tool", name):
             check_name("Tool", name)
             policy = self._make_policy(options)
@@ -303,10 +296,8 @@ class Scaffold:
             icons: Icons for hosts to show.
             meta: The `_meta` of each listing.
         """
-        given = locals()
-        unset = Scaffold.expose.__kwdefaults__ or {}
+        options = Options.pack(self._prefix, locals())
         with prefix_errors("expose_all", ", ".join(map(str, patterns)) or "*"):
-            options = ViewOptions.pack(self._prefix, {**unset, **given})
             globs = _read_globs(patterns or True), _read_globs(exclude), _read_globs(writes)
             policy, listing = self._make_policy(options), make_tool_listing(options)
             self._add(ExposedRoutes("", options, policy, listing, *globs))
@@ -356,8 +347,7 @@ class Scaffold:
         arguments = locals()
 
         def register(function: F) -> F:
-            options = ResourceOptions.pack(self._full_name(name, function), arguments)
-            self._add_handler("Resource", make_resource, function, options)
+            self._add_handler("Resource", make_resource, function, arguments)
             return function
 
         return register
@@ -384,7 +374,7 @@ class Scaffold:
         """
         folder = Folder(uri_prefix, directory, encoding)
         options.setdefault("name", folder.name)
-        options.setdefault("items", folder.links)
+        options.setdefault("items", folder)
         self.resource(folder.prefix + "{+path}", **options)(folder.read)
 
     @optional_parentheses
@@ -421,10 +411,8 @@ class Scaffold:
 
         The other options are those of `tool`.
         """
-        assert function is not None  # `optional_parentheses` waits for it.
-        options = PromptOptions.pack(self._full_name(name, function), locals())
-        self._add_handler("Prompt", make_prompt, function, options)
-        return function
+        self._add_handler("Prompt", make_prompt, function, locals())
+        return cast(Decorated, function)
 
     @optional_parentheses
     def event(
@@ -459,13 +447,8 @@ class Scaffold:
             when: A function with no arguments. While it returns false, this does not exist for
                 the caller.
         """
-        assert function is not None  # `optional_parentheses` waits for it.
-        name = self._full_name(name, function)
-        options = ToolOptions(
-            name=name, description=description, output=output, scopes=scopes, when=when
-        )
-        self._add_handler("Event", make_event_type, function, options)
-        return function
+        self._add_handler("Event", make_event_type, function, locals())
+        return cast(Decorated, function)
 
     def errorhandler(
         self, error: type[Exception] | int, /

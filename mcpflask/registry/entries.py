@@ -5,16 +5,15 @@ import re
 import warnings
 from collections.abc import Callable, Generator
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, ClassVar, Literal
 
 import msgspec
 
 from ..questions import Question
 from ..schemas.interface import Input, Output
-from ..wire.codec import Json, encode
+from ..wire.codec import Json
 from ..wire.uri_templates import URITemplate
-from .options import PromptOptions, ToolOptions, ViewOptions
+from .options import Options
 
 Handler = Callable[..., Any]
 
@@ -47,8 +46,6 @@ class Entry:
     """A registered handler, with its arguments, its listing and who may use it."""
 
     kind: ClassVar[str] = "Method"
-    # Whether a dict from `input.load` is the function's keyword arguments, or its one argument.
-    takes_keywords: ClassVar[bool] = True
 
     function: Handler
     input: Input
@@ -60,17 +57,6 @@ class Entry:
         """The name that clients know it by."""
         return str(self.listing["name"])
 
-    @cached_property
-    def listed(self) -> msgspec.Raw:
-        """The listing as JSON, encoded once for all list requests."""
-        return msgspec.Raw(encode(self.listing))
-
-
-class MethodEntry(Entry):
-    """A handler for an extension's method, which takes the request's params as one dict."""
-
-    takes_keywords = False
-
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Prompt(Entry):
@@ -78,7 +64,7 @@ class Prompt(Entry):
 
     kind = "Prompt"
 
-    options: PromptOptions
+    options: Options
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -90,7 +76,7 @@ class Tool(Entry):
     output: Output | None
     # The path in the arguments of each value that a client repeats in a header.
     mirrors: dict[str, tuple[str, ...]]
-    options: ToolOptions
+    options: Options
     # From the loaded arguments to a question that the user must agree to before it runs.
     confirmation: Callable[[Any], str] | None = None
     # From the tool and a finished result to that result with what an extension adds.
@@ -110,7 +96,7 @@ class ExposedView:
     kind: ClassVar[str] = "Tool"
 
     endpoint: str
-    options: ViewOptions
+    options: Options
     policy: AccessPolicy
     listing: Json
 

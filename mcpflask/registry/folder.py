@@ -13,14 +13,24 @@ from flask import current_app
 from ..wire.content import Link
 from ..wire.files import EncodedPath, guess_mime_type
 
-# For how long the later pages of a list are served without a look at the directories.
-TRUSTED_SECONDS = 1
+# For how long the later pages of a list go on from the walk that was made for an earlier one.
+TRUSTED_SECONDS = 2
 # Found in a file name that is not valid Unicode, and so can have no URI.
 SURROGATE = r"[\ud800-\udfff]"
 
 
+class Scan(msgspec.Struct):
+    """The paths that a folder served when it was walked, in a stable order."""
+
+    root: Path
+    paths: list[str] = []
+    made_at: float = 0
+    # The paths that are left under each set of guards that a caller has met.
+    readable: dict[object, list[str]] = {}
+
+
 class Folder:
-    """The handler and the `items` of one `folder()` call."""
+    """The files of one `folder()` call. `read` is their handler, and the object their `items`."""
 
     def __init__(
         self, uri_prefix: str, directory: str | os.PathLike[str], encoding: str | None
@@ -31,52 +41,22 @@ class Folder:
             raise ValueError(
                 f"folder(): {encoding!r} is no text encoding. Use one such as 'cp1252'."
             ) from None
-        self._encoding = encoding
+        self._directory, self._encoding = directory, encoding
         self.prefix = uri_prefix if uri_prefix.endswith(("/", ":")) else uri_prefix + "/"
         self.name = Path(directory).name or "files"
-        self.links = FolderLinks(self.prefix, Path(directory))
-
-    def read(self, path: str) -> Path | EncodedPath | None:
-        """Return the file at `path`, or None if it is not served."""
-        root = self.links.root()
-        file = _safe_file(root, path) if _is_spelt_as_on_disk(root, path) else None
-        return EncodedPath(file, self._encoding) if file and self._encoding else file
-
-
-class Scan(msgspec.Struct):
-    """The paths that a folder served when it was last walked, in a stable order."""
-
-    root: Path
-    paths: list[str] = []
-    # When each directory was last changed.
-    changed: dict[str, int | None] = {}
-    checked_at: float = 0
-    # The paths that are left under each set of guards that a caller has met.
-    readable: dict[object, list[str]] = {}
-
-    def is_current(self) -> bool:
-        """Whether no file has come or gone."""
-        if time.monotonic() - self.checked_at > TRUSTED_SECONDS:
-            if any(_changed(directory) != then for directory, then in self.changed.items()):
-                return False
-            self.checked_at = time.monotonic()
-        return True
-
-
-class FolderLinks:
-    """The `items` of a folder. It keeps its last walk, so that each page need not make its own."""
-
-    def __init__(self, prefix: str, directory: Path) -> None:
-        self._prefix = prefix
-        self._directory = directory
-        self._scans: dict[Path, Scan] = {}
+        self._scan = Scan(Path())
 
     def __call__(self) -> Iterator[Link]:
         scan = self.scan(again=True)
         return filter(None, (self.link(scan.root, path) for path in scan.paths))
 
-    def root(self) -> Path:
-        """Return the directory, for the current app."""
+    def read(self, path: str) -> Path | EncodedPath | None:
+        """Return the file at `path`, or None if it is not served."""
+        root = self._root()
+        file = _safe_file(root, path) if _is_spelt_as_on_disk(root, path) else None
+        return EncodedPath(file, self._encoding) if file and self._encoding else file
+
+    def _root(self) -> Path:
         root = Path(current_app.root_path, self._directory).resolve()
         if not root.is_dir():
             raise NotADirectoryError(f"{root} is no directory. Correct the path given to folder().")
@@ -84,17 +64,14 @@ class FolderLinks:
 
     def scan(self, again: bool) -> Scan:
         """Return the last walk of the folder, or a new one if it is out of date or `again`."""
-        root = self.root()
-        # By the path before its links are followed, which each deployment may point elsewhere.
-        key = Path(current_app.root_path)
-        scan = self._scans.get(key)
-        if again or scan is None or scan.root != root or not scan.is_current():
-            scan = self._scans[key] = _walk(root)
+        scan, root = self._scan, self._root()
+        if again or scan.root != root or time.monotonic() - scan.made_at > TRUSTED_SECONDS:
+            scan = self._scan = _walk(root)
         return scan
 
     def uri(self, path: str) -> str:
         """Return the URI of a path in the folder."""
-        return self._prefix + quote(path)
+        return self.prefix + quote(path)
 
     def link(self, root: Path, path: str) -> Link | None:
         """Return the link to a path that was walked, or None if the file has gone."""
@@ -107,18 +84,10 @@ class FolderLinks:
         return Link(self.uri(path), path, mime_type=mime_type, size=size)
 
 
-def _changed(directory: str) -> int | None:
-    try:
-        return Path(directory).stat().st_mtime_ns
-    except OSError:
-        return None
-
-
 def _walk(root: Path) -> Scan:
     scan, waiting = Scan(root), [(str(root), "")]
     while waiting:
         directory, start = waiting.pop()
-        scan.changed[directory] = _changed(directory)
         try:
             with os.scandir(directory) as found:
                 entries = sorted(found, key=lambda entry: entry.name)
@@ -136,7 +105,7 @@ def _walk(root: Path) -> Scan:
             elif _safe_file(root, path) if entry.is_symlink() else entry.is_file():
                 scan.paths.append(path)
         waiting += reversed(folders)
-    scan.checked_at = time.monotonic()
+    scan.made_at = time.monotonic()
     return scan
 
 

@@ -7,7 +7,7 @@ Registration reads it from `options`, and serving code from `tool.options`.
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from datetime import timedelta
-from typing import Any, Literal, TypedDict, TypeVar
+from typing import Any, Literal, TypedDict
 
 import msgspec
 
@@ -26,8 +26,6 @@ TaskMode = bool | Literal["required", "deferred"]
 
 # Below the 40,000 characters from which hosts cut a result. The note on a cut needs some room.
 DEFAULT_BUDGET, MIN_BUDGET = 30_000, 1000
-
-OptionsT = TypeVar("OptionsT", bound="Options")
 
 
 @dataclass(eq=False)
@@ -67,7 +65,7 @@ class UIPage:
 
 
 class Options(msgspec.Struct, frozen=True, kw_only=True):
-    """What the author wrote for any kind of entry. `Scaffold` documents each field."""
+    """What the author wrote for an entry. `Scaffold` documents each field, and who takes it."""
 
     # The name that clients see, with its Module's prefix.
     name: str
@@ -80,26 +78,7 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
     requires: Requires = ()
     rate_limit: str | None = None
 
-    @classmethod
-    def pack(cls: type[OptionsT], name: str, arguments: Mapping[str, Any]) -> OptionsT:
-        """Take each field but `name` from `arguments`, which is a decorator's `locals()`."""
-        values = {field: arguments[field] for field in cls.__struct_fields__}
-        return cls(**{**values, "name": name})
-
-    def with_defaults(self: OptionsT, defaults: Mapping[str, Any]) -> OptionsT:
-        """Return a copy with `defaults` for the options that are None, or `self` if none is."""
-        # A prompt has only some of a tool's options.
-        unset = {key: value for key, value in defaults.items() if getattr(self, key, ...) is None}
-        return self.replace(**unset) if unset else self
-
-    def replace(self: OptionsT, **changes: Any) -> OptionsT:
-        """Return a copy with `changes`."""
-        return msgspec.structs.replace(self, **changes)
-
-
-class ToolOptions(Options, frozen=True, kw_only=True):
-    """The options of `tool`, which `expose` has too."""
-
+    # Of a tool. A prompt and an event have a few of these.
     input: Any = None
     output: Any = None
     read_only: bool | None = None
@@ -113,6 +92,38 @@ class ToolOptions(Options, frozen=True, kw_only=True):
     visibility: Visibility | None = None
     budget: int | None = None
 
+    # Of an exposed view.
+    method: str | None = None
+    query: Any = None
+    json: Any = None
+    form: Any = None
+    infer: bool | None = None
+    confirm: str | None = None
+    redirects: bool | None = None
+    response_headers: Sequence[str] = ()
+
+    # Of a resource.
+    uri: str = ""
+    mime_type: str | None = None
+    ttl: float | timedelta = 0
+    cache_scope: CacheScope = "private"
+    items: Items | None = None
+
+    @classmethod
+    def pack(cls, name: str, arguments: Mapping[str, Any]) -> "Options":
+        """Take the fields but `name` from `arguments`, which is a decorator's `locals()`."""
+        values = {key: arguments[key] for key in cls.__struct_fields__ if key in arguments}
+        return cls(**{**values, "name": name})
+
+    def with_defaults(self, defaults: Mapping[str, Any]) -> "Options":
+        """Return a copy with `defaults` for the options that are None, or `self` if none is."""
+        unset = {key: value for key, value in defaults.items() if getattr(self, key) is None}
+        return self.replace(**unset) if unset else self
+
+    def replace(self, **changes: Any) -> "Options":
+        """Return a copy with `changes`."""
+        return msgspec.structs.replace(self, **changes)
+
 
 def check_budget(budget: Any) -> None:
     """Raise ValueError unless `budget` is a value for `budget=`."""
@@ -120,36 +131,6 @@ def check_budget(budget: Any) -> None:
         raise ValueError(
             f"budget is a number of characters from {MIN_BUDGET}, or False, not {budget!r}."
         )
-
-
-class ViewOptions(ToolOptions, frozen=True, kw_only=True):
-    """The options of `expose`."""
-
-    method: str | None
-    query: Any
-    json: Any
-    form: Any
-    infer: bool | None
-    confirm: str | None
-    redirects: bool | None
-    response_headers: Sequence[str]
-
-
-class PromptOptions(Options, frozen=True, kw_only=True):
-    """The options of `prompt`."""
-
-    input: Any
-    unknown: Unknown | None
-
-
-class ResourceOptions(Options, frozen=True, kw_only=True):
-    """The arguments of `resource`."""
-
-    uri: str
-    mime_type: str | None
-    ttl: float | timedelta
-    cache_scope: CacheScope
-    items: Items | None
 
 
 class FolderOptions(TypedDict, total=False):

@@ -23,6 +23,7 @@ from ..wire.messages import ClientMeta, JSONRPCMessage, JSONRPCRequest
 from .request_state import RequestState
 from .transport import Transport
 
+T = TypeVar("T")
 TransportT = TypeVar("TransportT", bound=Transport, covariant=True)
 
 # Where a request's CallContext is kept in its WSGI environ.
@@ -41,6 +42,15 @@ RELEASE: Final = StreamControl.RELEASE
 Event = bytes | None | StreamControl
 # Serving one request: events, and then the result or a ProtocolError.
 ResultStream = Generator[Event, None, Json]
+
+
+def run_to_end(stream: Generator[Any, None, T]) -> T:
+    """Return the value of a stream whose events nobody is there to get."""
+    try:
+        while True:
+            next(stream)
+    except StopIteration as stop:
+        return cast(T, stop.value)
 
 
 class Cancelled(BaseException):
@@ -113,6 +123,8 @@ class Call:
     request_state: RequestState | None = None
     # Runs last before the handler, once its arguments are valid and the user has confirmed.
     before_handler: Callable[[], None] | None = None
+    # Ends what a round that asks has left waiting, if the call is given up before the next.
+    on_abandon: Callable[[], None] | None = None
     # Whether a `when` guard has raised, which counts as a no that may not last.
     guard_raised = False
 

@@ -40,7 +40,7 @@ def visible_entries(call: Call, entries: Iterable[E]) -> list[E]:
             answers[id(guard)] = _guard_passes(call, guard)
         return answers[id(guard)]
 
-    return [e for e in entries if not e.policy.when or all(map(holds, e.policy.when))]
+    return [e for e in list(entries) if not e.policy.when or all(map(holds, e.policy.when))]
 
 
 def has_scopes(call: Call, entry: Entry) -> bool:

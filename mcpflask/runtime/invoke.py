@@ -91,8 +91,7 @@ def _call_handler(call: Call, entry: Entry) -> Any:
         raise ToolError("The user did not confirm, so nothing was run.")
     if call.before_handler:
         call.before_handler()
-    by_keyword = isinstance(loaded, dict) and entry.takes_keywords
-    value = entry.function(**loaded) if by_keyword else entry.function(loaded)
+    value = entry.function(**loaded) if isinstance(loaded, dict) else entry.function(loaded)
     # Told from the value, because a decorator hides that a function is async.
     if isinstance(value, CoroutineType):
         return call.app_state.app.ensure_sync(_awaited)(value)

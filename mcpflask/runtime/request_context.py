@@ -11,9 +11,9 @@ Over HTTP, Flask pushes the request. Anywhere else, `run_in_request` does.
 import contextvars
 import io
 import sys
-from collections.abc import Callable, Generator, Iterator
-from contextlib import closing, contextmanager
-from typing import Any, TypeVar
+from collections.abc import Callable, Generator
+from contextlib import closing
+from typing import Any, TypeVar, cast
 
 from blinker import NamedSignal, Namespace
 from flask import Flask, Response
@@ -23,10 +23,10 @@ from ..app_request import AppRequest
 from ..app_state import AppState
 from ..flask_compat import get_request, limit_body, preprocess_request
 from ..views.outcome.responses import to_http_protocol_error
-from ..wire.codec import Json
 from ..wire.errors import HTTPProtocolError
+from ..wire.messages import JSONRPCRequest
 from .authentication import authenticate
-from .call import CONTEXT_KEY, RELEASE, Call, CallContext, Event, ResultStream
+from .call import CONTEXT_KEY, RELEASE, Call, CallContext, Event, run_to_end
 from .error_handling import handle_hook_exception, status_of_failure
 from .transport import Transport
 
@@ -126,8 +126,7 @@ class CallRequest(AppRequest):
                         self.end()
                     yield event
         except StopIteration as stop:
-            result: T = stop.value
-            return result
+            return cast(T, stop.value)
         except BaseException as error:
             self.context.record_failure(error)
             raise
@@ -192,8 +191,11 @@ def local_environ(app_state: AppState, token: str | None) -> dict[str, Any]:
     ).get_environ()
 
 
-@contextmanager
-def _own_request(context: CallContext[Transport], body: bytes) -> Iterator[CallRequest]:
+def run_in_request(
+    context: CallContext[Transport], stream: Generator[Event, None, T]
+) -> Generator[Event, None, T]:
+    """Run `stream` in a request that carries the call, apart from any context of its caller's."""
+    body = cast(JSONRPCRequest, context.message).body
     environ = {
         **context.transport.environ,
         "wsgi.input": io.BytesIO(body),
@@ -201,7 +203,8 @@ def _own_request(context: CallContext[Transport], body: bytes) -> Iterator[CallR
         "HTTP_TRANSFER_ENCODING": "",
     }
     own = CallRequest(context, environ)
-    try:
+
+    def serve() -> Generator[Event, None, T]:
         own.push()
         request = get_request()
         if request.endpoint != context.app_state.endpoint:
@@ -209,30 +212,14 @@ def _own_request(context: CallContext[Transport], body: bytes) -> Iterator[CallR
             request.url_rule, request.view_args = context.app_state.rule, {}
             request.routing_exception = None
         own.begin()
-        yield own
-    except BaseException as error:
-        context.record_failure(error)
-        raise
-    finally:
-        own.end()
+        return (yield from stream)
 
-
-def run_in_request(
-    context: CallContext[Transport], body: bytes, stream: ResultStream
-) -> ResultStream:
-    """Run `stream` in a request that has `body`, apart from any context of its caller's."""
-
-    def serve() -> ResultStream:
-        with _own_request(context, body) as own:
-            return (yield from own.run(stream))
-
-    run, events = contextvars.Context().run, serve()
+    run, events = contextvars.Context().run, own.run(serve())
     try:
         while True:
             yield run(next, events)
     except StopIteration as stop:
-        result: Json = stop.value
-        return result
+        return cast(T, stop.value)
     finally:
         run(events.close)
 
@@ -247,10 +234,11 @@ def recheck(call: Call, function: Callable[[Call], T]) -> T:
     # It is no new request of the protocol, so it sends no signals.
     context.finished = True
 
-    def check() -> T:
-        with closing(context), _own_request(context, call.request.body):
-            if context.subject != call.context.subject:
-                raise HTTPProtocolError(401, "The token now stands for someone else.")
-            return function(Call(context, call.request, call.client))
+    def check() -> Generator[Event, None, T]:
+        if context.subject != call.context.subject:
+            raise HTTPProtocolError(401, "The token now stands for someone else.")
+        yield None
+        return function(Call(context, call.request, call.client))
 
-    return contextvars.Context().run(check)
+    with closing(context):
+        return run_to_end(run_in_request(context, check()))

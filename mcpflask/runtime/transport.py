@@ -36,8 +36,6 @@ class Transport:
     one_off = False
     # Whether its call counts against rate limits. A background run was counted when it was made.
     rate_limited = True
-    # Ends what an earlier round has left waiting, if the call is given up between rounds.
-    on_abandon: Callable[[], None] | None = None
     _has_slot = False
 
     def __init__(self, environ: dict[str, Any], token: str | None) -> None:

@@ -3,8 +3,10 @@
 import threading
 import time
 from collections.abc import Callable
+from contextlib import AbstractContextManager, closing
+from typing import Any
 
-from msgspec.structs import replace
+import msgspec
 
 from ..app_state import AppState
 from ..legacy.adapter import serve_legacy
@@ -13,11 +15,11 @@ from ..methods.dispatch import serve_modern, to_response_stream
 from ..runtime.call import RELEASE, CallContext
 from ..runtime.error_handling import MASKED_MESSAGE, log_exception
 from ..runtime.request_context import run_in_request
-from ..runtime.transport import Transport
+from ..runtime.transport import StreamSlots, Transport
 from ..wire.errors import HTTPProtocolError
-from ..wire.messages import JSONRPCRequest, error_response, parse
-from .transport import StdioTransport
+from ..wire.messages import JSONRPCRequest, error_response, parse_request
 
+MAX_STREAMS = 256
 # What unanswered requests may take. Each counts as its line and the objects that stand for it.
 MAX_BACKLOG_BYTES = 64 * 1024 * 1024
 CALL_BYTES = 4096
@@ -28,101 +30,113 @@ STALL_SECONDS = 1
 Send = Callable[[bytes, Callable[[], bool]], None]
 
 
-class OpenCall:
-    """One request, from its line to its response. `legacy` is given for a 2025 one."""
+class Peer(msgspec.Struct, frozen=True):
+    """What the calls of one connection share."""
 
-    # When it last did anything, while it has a place in a pool.
-    active_at: float | None = None
-    _parsed = True
+    app_state: AppState
+    environ: dict[str, Any]
+    token: str | None
+    secret_key: bytes
+    stream_slots: StreamSlots
+
+
+class StdioTransport(Transport):
+    """One request on a connection, from its line to its response.
+
+    `legacy` is given for a 2025 one.
+    """
+
+    # Whether the request has had its response or is cancelled, so that nothing more is sent for it.
+    _settled = False
 
     def __init__(
-        self, request: JSONRPCRequest, transport: StdioTransport, legacy: LegacyConnection | None
+        self, peer: Peer, request: JSONRPCRequest, legacy: LegacyConnection | None
     ) -> None:
-        self.request = request
-        self.transport = transport
-        self._legacy = legacy
+        super().__init__(peer.environ, peer.token)
+        self.fallback_secret_key = peer.secret_key
+        self.id, self.line = request.id, request.body
+        # It is dropped while the call queues. Parsed, a line can take 25 times its size.
+        self.request: JSONRPCRequest | None = request
+        self._peer, self._legacy = peer, legacy
 
-    def keep_only_line(self) -> None:
-        """Drop the params until the call runs. Parsed, a line can take 25 times its size."""
-        self.request, self._parsed = replace(self.request, params={}), False
-
-    def run(self, app_state: AppState, send: Send, leave_pool: Callable[[], None]) -> None:
+    def run(self, send: Send, leave_pool: Callable[[], None]) -> None:
         """Serve the request, and send its events and its response."""
-        if not self._parsed:
-            self.request = replace(self.request, params=parse(self.request.body).params)
-        request, transport = self.request, self.transport
-        context: CallContext[Transport] = CallContext(app_state, transport, request)
+        request = self.request or parse_request(self.line)
+        context: CallContext[Transport] = CallContext(self._peer.app_state, self, request)
         if self._legacy:
             stream = serve_legacy(context, request, self._legacy, None)
         else:
             stream = serve_modern(context, request)
-        stream = run_in_request(context, request.body, stream)
-        events = to_response_stream(context, request.id, stream)
-        self.active_at = time.monotonic()
+        events = to_response_stream(context, self.id, run_in_request(context, stream))
         try:
-            try:
-                while not transport.disconnected:
+            with closing(events):
+                while not self.disconnected:
                     event = next(events)
                     if event is RELEASE:
-                        self.active_at = None
                         leave_pool()
                     elif event is not None:
-                        send(event, transport.is_open)
-                    self.active_at = self.active_at and time.monotonic()
-            finally:
-                events.close()
+                        send(event, lambda: not self._settled)
         except StopIteration as stop:
             if stop.value is not None:
-                send(stop.value.body, transport.settle)
+                send(stop.value.body, self.settle)
         except BaseException as error:
             # Nothing is above this thread to catch what a hook or a handler throws past us.
-            masked = error_response(request.id, HTTPProtocolError(500, MASKED_MESSAGE))
-            send(masked.body, transport.settle)
+            send(error_response(self.id, HTTPProtocolError(500, MASKED_MESSAGE)).body, self.settle)
             log_exception(context, error)
         finally:
             context.close()
+
+    def settle(self) -> bool:
+        """Send nothing more after this. Return whether the request was open until now."""
+        was_open, self._settled = not self._settled, True
+        return was_open
+
+    def _limit(self) -> int:
+        configured = self._peer.app_state.settings.max_streams
+        return MAX_STREAMS if configured is None else configured
+
+    def can_wait(self) -> bool:
+        return self._limit() > 0
+
+    def waiting(self) -> AbstractContextManager[None]:
+        return self._peer.stream_slots.acquire(self, self._limit())
+
+    def waiting_advice(self) -> str:
+        return f"Cancel one, or raise {self._peer.app_state.settings.key('max_streams')}."
 
 
 class Backlog:
     """The open calls of one connection, and the memory that they take."""
 
     def __init__(self) -> None:
-        self._changed = threading.Condition()
-        self._calls: dict[object, set[OpenCall]] = {}
+        self.calls: set[StdioTransport] = set()
+        self._lock = threading.Lock()
         self._bytes = 0
-        self._stalled = False
-        self.last_end = 0.0
+        self._changed_at = 0.0
 
-    def add(self, call: OpenCall) -> None:
-        with self._changed:
-            self._calls.setdefault(call.request.id, set()).add(call)
-            self._bytes += len(call.request.body) + CALL_BYTES
+    def add(self, call: StdioTransport) -> None:
+        self.calls.add(call)
+        self._count(len(call.line) + CALL_BYTES)
 
-    def remove(self, call: OpenCall) -> None:
-        with self._changed:
-            self._calls[call.request.id].remove(call)
-            if not self._calls[call.request.id]:
-                del self._calls[call.request.id]
-            self._bytes -= len(call.request.body) + CALL_BYTES
-            self._stalled, self.last_end = False, time.monotonic()
-            self._changed.notify_all()
+    def remove(self, call: StdioTransport) -> None:
+        self.calls.remove(call)
+        self._count(-len(call.line) - CALL_BYTES)
 
-    def with_id(self, id: object) -> list[OpenCall]:
-        with self._changed:
-            return list(self._calls.get(id, ())) if type(id) in (str, int) else []
-
-    def all(self) -> list[OpenCall]:
-        with self._changed:
-            return [call for same in self._calls.values() for call in same]
+    def _count(self, size: int) -> None:
+        with self._lock:
+            self._bytes += size
+            self._changed_at = time.monotonic()
 
     def has_room(self) -> bool:
         """Wait for room, so that a file is read as fast as it is served. False if no call ends."""
-        with self._changed:
-            while self._bytes > MAX_BACKLOG_BYTES and not self._stalled:
-                self._stalled = not self._changed.wait(STALL_SECONDS)
-            return self._bytes <= MAX_BACKLOG_BYTES
+        while self._bytes > MAX_BACKLOG_BYTES:
+            if time.monotonic() - self._changed_at > STALL_SECONDS:
+                return False
+            time.sleep(0.01)
+        return True
 
-    def drain(self, timeout: float) -> bool:
-        """Wait up to `timeout` for every call to end, and return whether they have."""
-        with self._changed:
-            return self._changed.wait_for(lambda: not self._calls, timeout)
+    def drain(self, patience: float, wanted: Callable[[], bool] = lambda: True) -> None:
+        """While that is `wanted`, wait for every call to end, or until none has for `patience`."""
+        self._changed_at = time.monotonic()
+        while self.calls and wanted() and time.monotonic() - self._changed_at < patience:
+            time.sleep(0.01)

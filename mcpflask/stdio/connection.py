@@ -2,7 +2,6 @@
 
 import secrets
 import threading
-import time
 from collections.abc import Callable
 from functools import partial
 from typing import BinaryIO
@@ -15,24 +14,19 @@ from ..legacy.subscriptions import LegacySubscriptions
 from ..runtime.request_context import local_environ
 from ..runtime.transport import StreamSlots
 from ..wire.errors import HTTPProtocolError, ProtocolError, retry_later, too_large
-from ..wire.messages import JSONRPCRequest, MalformedMessage, as_request, error_response, parse
+from ..wire.messages import JSONRPCRequest, MalformedMessage, error_response, parse
 from ..wire.revisions import LIST_FIELD
-from .calls import Backlog, OpenCall, Send
+from .calls import Backlog, Peer, Send, StdioTransport
 from .lines import Output, Oversized, read_lines, with_line_advice
 from .pool import Pool
-from .transport import StdioTransport
 
 POOL_SIZE = 16
 LIST_POOL_SIZE = 4
 LIST_METHODS = {"server/discover", *LIST_FIELD}
-# What the reading thread may have queued for a client that is not reading.
-MAX_UNREAD_BYTES = 4 * 1024 * 1024
 # After the input ends, the calls that are left are given up when none has ended for this long.
 GRACE_SECONDS = 10
 # For a cancelled call to run its `finally` and its teardown.
 UNWIND_SECONDS = 1
-# A call that has neither ended nor yielded for this long is logged.
-HUNG_SECONDS = 60
 # On Windows, Ctrl-C is seen only between two waits.
 TICK_SECONDS = 0.25
 
@@ -42,23 +36,15 @@ class StdioConnection:
 
     def __init__(self, app_state: AppState, writer: BinaryIO, token: str | None) -> None:
         self._app_state = app_state
-        self._logger = app_state.app.logger
-        self._stream_slots = StreamSlots()
-        self._make_transport = partial(
-            StdioTransport,
-            local_environ(app_state, token),
-            token,
-            secrets.token_bytes(32),
-            app_state.settings,
-            self._stream_slots,
-        )
+        environ = local_environ(app_state, token)
+        self._peer = Peer(app_state, environ, token, secrets.token_bytes(32), StreamSlots())
         self._output = Output(writer)
         self._backlog = Backlog()
         self._pool = Pool(POOL_SIZE)
         # Apart, so that a host can still see what the server offers while every handler hangs.
         self._list_pool = Pool(LIST_POOL_SIZE)
         # Answers come in on this same pipe, so they need no bus beyond this process.
-        pubsub = PubSub("memory://", "", "", self._logger)
+        pubsub = PubSub("memory://", "", "", app_state.app.logger)
         self._subscriptions = LegacySubscriptions(self._output.write)
         self._legacy = LegacyConnection(pubsub, subscriptions=self._subscriptions)
         self._input_ended = threading.Event()
@@ -69,53 +55,28 @@ class StdioConnection:
             # On a thread, so that a broken pipe or a signal ends this even while a read blocks.
             threading.Thread(target=self._read, args=[reader], daemon=True).start()
             while not (self._input_ended.wait(TICK_SECONDS) or self._output.closed):
-                self._log_hung_calls()
-            self._stream_slots.close()
-            self._backlog.last_end = time.monotonic()
-            while not (self._output.closed or self._backlog.drain(TICK_SECONDS)):
-                if time.monotonic() - self._backlog.last_end > GRACE_SECONDS:
-                    return
-            self._output.drain(GRACE_SECONDS)
+                pass
+            self._peer.stream_slots.close()
+            self._backlog.drain(GRACE_SECONDS, lambda: not self._output.closed)
         finally:
             self._stop()
 
-    def _log_hung_calls(self) -> None:
-        for call in self._backlog.all():
-            if (active_at := call.active_at) and time.monotonic() - active_at > HUNG_SECONDS:
-                call.active_at, params = None, call.request.params
-                self._logger.warning(
-                    "MCP request %.100r for %.200r has been silent for %g s, and holds one of "
-                    "the pool's threads. Give its I/O a timeout, or have it yield.",
-                    call.request.method,
-                    params.get("name") or params.get("uri"),
-                    HUNG_SECONDS,
-                )
-
     def _stop(self) -> None:
-        deadline = time.monotonic() + UNWIND_SECONDS
         self._subscriptions.close()
+        left = list(self._backlog.calls)
         error = HTTPProtocolError(503, "The server stopped before this call ended. Make it again.")
-        for call in self._backlog.all():
-            if self._input_ended.is_set() and call.transport.settle():
-                self._output.queue(error_response(call.request.id, error).body)
-            call.transport.leave()
-        if self._input_ended.is_set():
-            self._output.drain(UNWIND_SECONDS)
-        self._backlog.drain(deadline - time.monotonic())
-        self._output.closed = True
+        for call in left:
+            if self._input_ended.is_set() and call.settle():
+                self._refuse(call.id, error)
+            call.leave()
+        self._backlog.drain(UNWIND_SECONDS)
+        is_orderly = self._input_ended.is_set() and not left
+        self._output.close(GRACE_SECONDS if is_orderly else UNWIND_SECONDS)
         self._pool.close()
         self._list_pool.close()
 
-    def _send_from_reader(self, message: bytes, wanted: Callable[[], bool] = lambda: True) -> None:
-        """Queue `message`. A client that reads none of a full queue is taken to have gone."""
-        if not self._output.drain(GRACE_SECONDS, down_to=MAX_UNREAD_BYTES):
-            self._logger.error("The MCP client has stopped reading its output.")
-            self._output.closed = True
-        elif wanted():
-            self._output.queue(message)
-
     def _refuse(self, id: str | int | None, error: ProtocolError) -> None:
-        self._send_from_reader(error_response(id, error).body)
+        self._output.enqueue(error_response(id, error).body)
 
     def _read(self, reader: BinaryIO) -> None:
         settings = self._app_state.settings
@@ -129,7 +90,7 @@ class StdioConnection:
                 else:
                     self._receive(line)
         except (OSError, ValueError) as error:
-            self._logger.info("MCP input ended: %r", error)
+            self._app_state.app.logger.info("MCP input ended: %r", error)
         finally:
             self._input_ended.set()
 
@@ -140,12 +101,15 @@ class StdioConnection:
             return self._refuse(bad.id, with_line_advice(bad, line) if bad.id is None else bad)
         if message.method is None:
             self._legacy.receive(message)
-        elif request := as_request(message, line):
-            self._start(request)
+        elif isinstance(message, JSONRPCRequest):
+            self._start(message)
         elif message.method == "notifications/cancelled":
-            for call in self._backlog.with_id(message.params.get("requestId")):
-                call.transport.settle()
-                call.transport.leave()
+            id = message.params.get("requestId")
+            for call in list(self._backlog.calls):
+                # To Python, true and 1.0 both equal 1.
+                if call.id == id and type(call.id) is type(id):
+                    call.settle()
+                    call.leave()
 
     def _start(self, request: JSONRPCRequest) -> None:
         legacy = is_legacy(request, None, self._app_state.settings.protocol_versions)
@@ -153,17 +117,17 @@ class StdioConnection:
         if not in_order and not self._backlog.has_room():
             full = retry_later(503, "Too many requests are unanswered. Wait for their replies.")
             return self._refuse(request.id, full)
-        call = OpenCall(request, self._make_transport(), self._legacy if legacy else None)
+        call = StdioTransport(self._peer, request, self._legacy if legacy else None)
         self._backlog.add(call)
         if in_order:
-            return self._run(call, self._send_from_reader, lambda: None)
+            return self._run(call, self._output.enqueue, lambda: None)
         pool = self._list_pool if request.method in LIST_METHODS else self._pool
         if pool.is_full:
-            call.keep_only_line()
+            call.request = None
         pool.submit(partial(self._run, call, self._output.write))
 
-    def _run(self, call: OpenCall, send: Send, leave_pool: Callable[[], None]) -> None:
+    def _run(self, call: StdioTransport, send: Send, leave_pool: Callable[[], None]) -> None:
         try:
-            call.run(self._app_state, send, leave_pool)
+            call.run(send, leave_pool)
         finally:
             self._backlog.remove(call)

@@ -95,7 +95,7 @@ def _wait_as_starter(call: Call, task: Task) -> ResultStream:
 
     Nobody could fetch its result, and the client's next try would do the work a second time.
     """
-    call.transport.on_abandon = abandon = partial(_abandon, call, task.id)
+    call.on_abandon = abandon = partial(_abandon, call, task.id)
     try:
         return (yield from wait_for(call, task))
     except BaseException:

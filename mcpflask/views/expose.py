@@ -62,7 +62,7 @@ def check_view(view: ExposedView, apps: Iterable[Flask], catalog: Catalog) -> No
 def resolve_tools(app: Flask, catalog: Catalog) -> dict[str, Tool]:
     """Return the tools that `app` serves. Raise for an exposed view that it cannot."""
     tools = {}
-    for name, entry in catalog.tools.items():
+    for name, entry in catalog.tools.copy().items():
         try:
             tools[name] = entry if isinstance(entry, Tool) else _resolve(app, entry, catalog)
         except (LookupError, TypeError, ValueError) as error:

@@ -10,7 +10,7 @@ from msgspec import Struct, structs
 from werkzeug import routing
 
 from ..flask_compat import rule_converters
-from ..registry.options import ViewOptions
+from ..registry.options import Options
 from ..schemas.backends import input_of
 from ..schemas.files import file_schema
 from ..schemas.hints.pydantic_hints import is_pydantic
@@ -40,7 +40,7 @@ class Shape(Struct, frozen=True):
     input: Input | None = None
 
 
-def read_shapes(options: ViewOptions, rules: InputRules) -> dict[str, Shape]:
+def read_shapes(options: Options, rules: InputRules) -> dict[str, Shape]:
     """Compile the shapes by their options' names, and raise TypeError if they do not combine."""
     shapes: dict[str, Shape] = {}
     owners: dict[str, str] = {}

@@ -3,7 +3,7 @@
 import json
 from codecs import BOM_UTF8
 from contextlib import suppress
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, TypeVar, cast
 
 import msgspec
 
@@ -99,7 +99,7 @@ LISTED_FIELDS: dict[str, tuple[Any, str]] = {
 
 
 def parse(body: bytes) -> JSONRPCMessage:
-    """Decode one message, or raise MalformedMessage."""
+    """Decode one message, as a JSONRPCRequest if it is one. Raise MalformedMessage."""
     body = body.removeprefix(BOM_UTF8)
     try:
         document = decode(body)
@@ -110,14 +110,15 @@ def parse(body: bytes) -> JSONRPCMessage:
         raise MalformedMessage(INVALID_REQUEST, f"Invalid request: {fault}.", document)
     if "method" not in document:
         return JSONRPCMessage(document.get("id"), None, document)
-    return JSONRPCMessage(document.get("id"), document["method"], document.get("params") or {})
+    method, params = document["method"], document.get("params") or {}
+    if "id" not in document:
+        return JSONRPCMessage(None, method, params)
+    return JSONRPCRequest(document["id"], method, params, body)
 
 
-def as_request(message: JSONRPCMessage, body: bytes) -> JSONRPCRequest | None:
-    """Return the message parsed from `body` as a request, or None if it is of another kind."""
-    if message.id is None or message.method is None:
-        return None
-    return JSONRPCRequest(message.id, message.method, message.params, body)
+def parse_request(body: bytes) -> JSONRPCRequest:
+    """Decode a message that is known to be a request, such as one that was served before."""
+    return cast(JSONRPCRequest, parse(body))
 
 
 def _find_fault(document: Any) -> str | None:

@@ -518,7 +518,8 @@ def test_cancelling_a_call_that_has_ended_is_no_error_on_an_unwritable_bus(
     (tmp_path / "instance").write_text("A file where the folder should be.")
     cancel = notification("notifications/cancelled", {"requestId": 1})
     assert connect().send(cancel).status == 202
-    assert caplog.records == []
+    # An earlier app of this name that had `debug` on leaves its logger at that level.
+    assert [one for one in caplog.records if one.levelname != "DEBUG"] == []
 
 
 def test_a_call_keeps_its_place_between_two_questions(app, mcp, old):

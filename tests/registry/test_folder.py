@@ -167,7 +167,6 @@ def test_worker_with_an_old_walk_makes_a_new_one_for_a_later_page(
     modern, seven, files, monkeypatch
 ):
     monkeypatch.setattr(folder_module, "TRUSTED_SECONDS", -1)
-    os.utime(files, (10**9, 10**9))
     _, cursor = page(modern)
     (files / "c").touch()
     assert page(modern, cursor)[0] == ["c", "z"]

@@ -5,30 +5,16 @@ import pytest
 from flask import Flask, request
 
 from mcpflask import MCP, Module, ProtocolError
-from mcpflask.registry.options import (
-    FolderOptions,
-    PromptOptions,
-    ResourceOptions,
-    ToolOptions,
-    ViewOptions,
-)
+from mcpflask.registry.options import FolderOptions, Options
 
 
 def parameters(method):
     return set(inspect.signature(method).parameters) - {"self", "endpoint"}
 
 
-@pytest.mark.parametrize(
-    ("method", "options"),
-    [
-        (MCP.tool, ToolOptions),
-        (MCP.expose, ViewOptions),
-        (MCP.prompt, PromptOptions),
-        (MCP.resource, ResourceOptions),
-    ],
-)
-def test_every_parameter_of_a_decorator_is_packed(method, options):
-    assert parameters(method) == set(options.__struct_fields__)
+def test_the_decorators_parameters_are_the_fields_that_are_packed():
+    decorators = (MCP.tool, MCP.expose, MCP.prompt, MCP.resource, MCP.event)
+    assert set().union(*map(parameters, decorators)) == set(Options.__struct_fields__)
 
 
 def test_folder_is_typed_with_every_option_of_resource():

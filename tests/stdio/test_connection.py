@@ -13,7 +13,7 @@ from processes import PATIENCE, Lines, eventually, streamed
 from protocol import LEGACY, MODERN, body_of, call, initialize, notification, request, text_of
 
 from mcpflask import Identity, Progress, confirm, current_call
-from mcpflask.stdio import calls, connection
+from mcpflask.stdio import calls, connection, lines
 from mcpflask.stdio.connection import POOL_SIZE
 
 LISTEN = {"notifications": {"toolsListChanged": True}}
@@ -312,16 +312,11 @@ def test_text_streams_are_refused_with_the_fix(mcp):
         mcp.serve_stream(io.StringIO(), io.StringIO())
 
 
-def test_hung_handlers_are_logged_once_and_block_neither_lists_nor_discovery(
-    mcp, gate, monkeypatch, caplog
-):
-    monkeypatch.setattr(connection, "HUNG_SECONDS", 0)
-    monkeypatch.setattr(connection, "TICK_SECONDS", 0.01)
+def test_hung_handlers_block_neither_lists_nor_discovery(mcp, gate):
     with streamed(mcp) as client:
         gate.fill(client, POOL_SIZE + 1)
         assert client.ask(request("tools/list", id="a"))["result"]["tools"][0]["name"] == "hold"
         assert "supportedVersions" in client.ask(request("server/discover", id="b"))["result"]
-        eventually(lambda: caplog.text.count("'tools/call' for") == POOL_SIZE)
         gate.opened.set()
 
 
@@ -356,7 +351,8 @@ def test_a_queued_call_keeps_only_its_line(mcp, gate):
 def test_output_that_nobody_reads_does_not_hide_the_end_of_the_input(mcp, monkeypatch, line, most):
     monkeypatch.setattr(connection, "GRACE_SECONDS", 0.05)
     monkeypatch.setattr(connection, "UNWIND_SECONDS", 0.05)
-    monkeypatch.setattr(connection, "MAX_UNREAD_BYTES", most)
+    monkeypatch.setattr(lines, "PATIENCE_SECONDS", 0.05)
+    monkeypatch.setattr(lines, "MAX_QUEUED", most)
     released = threading.Event()
 
     class Unread(io.BytesIO):

@@ -5,6 +5,7 @@ import pytest
 from mcpflask.wire.errors import ProtocolError, retry_later
 from mcpflask.wire.messages import (
     JSONRPCMessage,
+    JSONRPCRequest,
     MalformedMessage,
     encode_message,
     error_response,
@@ -21,14 +22,18 @@ def body(**fields):
 @pytest.mark.parametrize(
     ("data", "expected"),
     [
-        (body(id=0, method="m", params={"a": 1}), JSONRPCMessage(0, "m", {"a": 1})),
-        (body(id="", method="m", params=None), JSONRPCMessage("", "m", {})),
-        (b"\xef\xbb\xbf" + body(method="m"), JSONRPCMessage(None, "m", {})),
-        (body(id=1, result={}), JSONRPCMessage(1, None, {"jsonrpc": "2.0", "id": 1, "result": {}})),
+        (body(id=0, method="m", params={"a": 1}), (JSONRPCRequest, 0, "m", {"a": 1})),
+        (body(id="", method="m", params=None), (JSONRPCRequest, "", "m", {})),
+        (b"\xef\xbb\xbf" + body(method="m"), (JSONRPCMessage, None, "m", {})),
+        (
+            body(id=1, result={}),
+            (JSONRPCMessage, 1, None, {"jsonrpc": "2.0", "id": 1, "result": {}}),
+        ),
     ],
 )
 def test_requests_notifications_and_responses_are_told_apart(data, expected):
-    assert parse(data) == expected
+    message = parse(data)
+    assert (type(message), message.id, message.method, message.params) == expected
 
 
 @pytest.mark.parametrize(

@@ -39,7 +39,7 @@ def expose_routes(app: Flask, catalog: Catalog) -> tuple[dict[str, Tool], list[R
     given_document(app, catalog.openapi)
     named = {
         (view.endpoint, find_route(app, view)[0]): name
-        for name, view in catalog.tools.items()
+        for name, view in catalog.tools.copy().items()
         if isinstance(view, ExposedView) and view.endpoint in app.view_functions
     }
     tools: dict[str, Tool] = {}

@@ -10,7 +10,7 @@ from mcpflask.runtime.request_state import RequestState
 from mcpflask.runtime.transport import Transport
 from mcpflask.wire.codec import encode
 from mcpflask.wire.errors import INVALID_PARAMS, ProtocolError
-from mcpflask.wire.messages import ClientMeta, MalformedMessage, as_request, parse
+from mcpflask.wire.messages import ClientMeta, MalformedMessage, parse
 from mcpflask.wire.revisions import MODERN
 
 from .values import JSON_WORDS, canonical, check_refusal, text_in, value_in
@@ -33,7 +33,7 @@ def call_with(argument):
     params = {"name": "delete", "arguments": {"x": argument}}
     body = encode({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params})
     context = CallContext(server, Transport({}, None))
-    return Call(context, as_request(parse(body), body), ClientMeta(MODERN, {}, None, {}, None))
+    return Call(context, parse(body), ClientMeta(MODERN, {}, None, {}, None))
 
 
 def opened(call, token):
