@@ -1,8 +1,10 @@
 """What `check` reports of views. In a host, most of these are a blank frame with no message."""
 
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from fnmatch import fnmatchcase
+from html.parser import HTMLParser
 from urllib.parse import urlsplit
 
 from flask import Flask
@@ -10,124 +12,128 @@ from jinja2 import Environment, TemplateNotFound, TemplateSyntaxError, nodes
 
 from ..registry.entries import Tool
 from ..registry.options import UIPage
-from .markup import UNKNOWN, ViewMarkup, without_jinja
-from .pages import read_origins, render_page
-from .templating import UnreadableFileError, get_environment, inline_static
+from .pages import FUNCTIONS, UnreadableFileError, get_environment, make_page, read_origins
 
-DEFAULT_PORTS = {"http": ":80", "https": ":443"}
-# The host's policy allows a `data:` URL for an image or a media file, and for none of these.
-NO_DATA_URL = ("script", "stylesheet", "frame", "font")
-FONT_FIX = "Only a UIPage can load a font, from one of its resource_domains."
+# Stands for a value that is known only in a call.
+UNKNOWN = "\ufffd"
+# A comment matches too, with no URL, so that nothing inside it does.
+CSS_URL = re.compile(r"""(?si)/\*.*?\*/|(?:url\(|@import(?=\s*["']))\s*(".*?"|'.*?'|[^)\s]*)""")
 
 
-def find_faults(app: Flask, tools: Mapping[str, Tool]) -> Iterator[str]:
-    """Yield what is wrong with each tool's view."""
-    for name, tool in tools.items():
-        ui = tool.options.ui
-        if ui is None:
-            continue
-        found = _template_faults(app, ui, tools) if isinstance(ui, str) else _page_faults(app, ui)
-        yield from (f"Tool {name!r}: {fault}" for fault in dict.fromkeys(_caught(found)))
+class ViewMarkup(HTMLParser):
+    """The parts of a document that decide whether it works in a host's frame."""
+
+    def __init__(self, html: str) -> None:
+        super().__init__()
+        # Each URL that is fetched, after the tag of its element.
+        self.loads: list[tuple[str, str]] = []
+        # Each place that holds code, as a message names it.
+        self.code: list[str] = []
+        self.tools: list[str] = []
+        self._in_style = False
+        self.feed(html)
+
+    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
+        values = {name: (value or "").strip() for name, value in attrs}
+        self._in_style = tag == "style"
+        self._load(tag, [values.get("href" if values.get("rel") == "stylesheet" else "src", "")])
+        self._load("style", CSS_URL.findall(values.get("style", "")))
+        if tag == "script":
+            self.code.append("a script")
+        self.code += [f"the attribute {name}" for name in values if name.startswith("on")]
+        if values.get("href", "").startswith("javascript:"):
+            self.code.append("a javascript: link")
+        if values.get("data-tool"):
+            self.tools.append(values["data-tool"])
+
+    def handle_endtag(self, tag: str) -> None:
+        self._in_style = False
+
+    def handle_data(self, data: str) -> None:
+        if self._in_style:
+            self._load("style", CSS_URL.findall(data))
+
+    def _load(self, tag: str, urls: list[str]) -> None:
+        for url in (one.strip("\"'") for one in urls):
+            if url and not url.startswith(("#", "data:", UNKNOWN)):
+                self.loads.append((tag, url.partition(UNKNOWN)[0]))
 
 
-def _caught(faults: Iterator[str]) -> Iterator[str]:
+def find_faults(app: Flask, tool: Tool, tools: Mapping[str, Tool]) -> Iterator[str]:
+    """Yield what is wrong with a tool's view, if it has one."""
     try:
-        yield from faults
+        if isinstance(tool.options.ui, UIPage):
+            yield from _page_faults(app, tool.options.ui)
+        elif tool.options.ui:
+            with app.app_context():
+                yield from _template_faults(get_environment(app), tool.options.ui, tools, set())
     except TemplateNotFound as error:
         yield f"the template {error.name!r} does not exist. Put it in the app's templates folder."
     except TemplateSyntaxError as error:
         yield f"the template {error.name!r} has an error on line {error.lineno}: {error.message}"
     except UnreadableFileError as error:
         yield str(error)
+    except Exception as error:
+        yield (
+            "its view cannot be rendered. A UIPage has no request and no context processors, "
+            f"and takes static files with inline_static(). {error!r:.200}"
+        )
 
 
 def _page_faults(app: Flask, page: UIPage) -> Iterator[str]:
-    try:
-        markup = ViewMarkup(render_page(app, page))
-    except (TemplateNotFound, TemplateSyntaxError, UnreadableFileError):
-        raise
-    except Exception as error:
-        cause = f"{type(error).__name__}: {str(error).partition(chr(10))[0]}"
-        yield (
-            f"{page.template!r} cannot be rendered. A UIPage has no request and no context "
-            f"processors, and takes static files with inline_static(). {cause}"
-        )
-        return
+    markup, name = ViewMarkup(make_page(app, page).html), page.template
     if "a script" not in markup.code:
-        yield (
-            f"{page.template!r} has no script, so it never gets a result. Add "
-            f"{{{{ mcp_script() }}}}, or pass ui={page.template!r} to render it for each call."
-        )
-    for kind, url in markup.loads:
-        option = "frame_domains" if kind == "frame" else "resource_domains"
-        if not _is_allowed(kind, url, read_origins(option, getattr(page, option))):
-            fix = FONT_FIX if kind == "font" else "Use inline_static()."
-            if origin := _origin(url):
-                fix = f"Add {origin!r} to {option}."
-            yield f"the host will block the {kind} {url[:100]!r} in {page.template!r}. {fix}"
+        yield f"{name!r} has no script to get a result. Add {{{{ mcp_script() }}}}."
+    for tag, url in markup.loads:
+        option = "frame_domains" if tag == "iframe" else "resource_domains"
+        parts = urlsplit(url.lower(), "https")
+        origin = f"{parts.scheme}://{parts.netloc.removesuffix(':443')}"
+        if not any(fnmatchcase(origin, one) for one in read_origins(page, option)):
+            fix = f"Add {origin!r} to {option}." if parts.netloc else "Use inline_static()."
+            yield f"the host will block {url[:100]!r} in {name!r}. {fix}"
 
 
-def _template_faults(app: Flask, template: str, tools: Mapping[str, Tool]) -> Iterator[str]:
-    environment = get_environment(app)
-    for name, source in _sources(environment, template, set()):
-        with app.app_context():
-            _read_static_files(environment.parse(source))
-        markup = ViewMarkup(without_jinja(environment, source))
-        for code in markup.code:
-            yield f"{name!r} has {code}, which will never run. Use data-tool, or a UIPage."
-        for kind, url in markup.loads:
-            if kind == "font":
-                yield f"the host will block the font in {name!r}. {FONT_FIX}"
-            elif kind != "script" and url[:1] != UNKNOWN and not _is_allowed(kind, url, []):
-                fix = "Use inline_static(), or a UIPage that names the origin."
-                yield f"the host will block the {kind} {url[:100]!r} in {name!r}. {fix}"
-        for called in markup.tools:
-            label = f"data-tool={called!r} in {name!r}"
-            if called not in tools and UNKNOWN not in called and " " not in called:
-                yield f"{label} names no tool. See `mcpflask list`."
-            elif called in tools and tools[called].options.visibility == "model":
-                yield f"{label} names a tool that no view may call. Remove its visibility."
-
-
-def _read_static_files(template: nodes.Template) -> None:
-    """Call each `inline_static` whose arguments are written out, so that it raises its fault."""
-    for call in template.find_all(nodes.Call):
-        if isinstance(call.node, nodes.Name) and call.node.name == "inline_static":
-            with suppress(nodes.Impossible):
-                options = {keyword.key: keyword.value.as_const() for keyword in call.kwargs}
-                inline_static(*(argument.as_const() for argument in call.args), **options)
-
-
-def _sources(environment: Environment, name: str, seen: set[str]) -> Iterator[tuple[str, str]]:
-    """Yield the name and source of a template, and of every template that it uses."""
+def _template_faults(
+    environment: Environment, name: str, tools: Mapping[str, Tool], seen: set[str]
+) -> Iterator[str]:
+    """Yield the faults in any branch of a template, and of every template that it uses."""
     if name in seen or environment.loader is None:
         return
     seen.add(name)
     # Compiling also finds a filter that does not exist.
     environment.get_template(name)
-    source = environment.loader.get_source(environment, name)[0]
-    yield name, source
-    references = (nodes.Extends, nodes.Include, nodes.Import, nodes.FromImport)
-    for node in environment.parse(source).find_all(references):
-        if isinstance(node, references) and isinstance(node.template, nodes.Const):
-            try:
-                yield from _sources(environment, str(node.template.value), seen)
-            except TemplateNotFound:
-                if not (isinstance(node, nodes.Include) and node.ignore_missing):
-                    raise
+    tree = environment.parse(environment.loader.get_source(environment, name)[0])
+    parts = tree.find_all((nodes.TemplateData, nodes.Call, nodes.Name))
+    markup = ViewMarkup("".join(map(_stand_in, parts)))
+    for code in markup.code:
+        yield f"{name!r} has {code}, which will never run. Use data-tool, or a UIPage."
+    for tag, url in markup.loads:
+        if tag != "script":
+            yield f"the host will block {url[:100]!r} in {name!r}. Use inline_static() or a UIPage."
+    for called in markup.tools:
+        label = f"data-tool={called!r} in {name!r}"
+        if called not in tools and UNKNOWN not in called:
+            yield f"{label} names no tool. See `mcpflask list`."
+        elif called in tools and tools[called].options.visibility == "model":
+            yield f"{label} names a tool that no view may call. Remove its visibility."
+    for node in tree.find_all((nodes.Extends, nodes.Include, nodes.Import, nodes.FromImport)):
+        used = getattr(node, "template", None)
+        if isinstance(used, nodes.Const) and not getattr(node, "ignore_missing", False):
+            yield from _template_faults(environment, used.value, tools, seen)
 
 
-def _origin(url: str) -> str | None:
-    try:
-        parts = urlsplit(url.lower(), "https")
-    except ValueError:
-        return None
-    host = parts.netloc.removesuffix(DEFAULT_PORTS.get(parts.scheme, ""))
-    return f"{parts.scheme}://{host}" if host else None
-
-
-def _is_allowed(kind: str, url: str, origins: list[str]) -> bool:
-    if url.lower().startswith("data:"):
-        return kind not in NO_DATA_URL
-    origin = _origin(url)
-    return url[:1] in ("", "#") or any(origin and fnmatchcase(origin, one) for one in origins)
+def _stand_in(node: nodes.Node) -> str:
+    """Return the HTML that a part of a template is known to give, or else `UNKNOWN`."""
+    if isinstance(node, nodes.TemplateData):
+        return node.data
+    if isinstance(node, nodes.Call) and isinstance(node.node, nodes.Name):
+        if node.node.name == "url_for":
+            return "url_for(...)"
+        # Where the arguments are written out, the call raises its file's fault.
+        with suppress(nodes.Impossible):
+            arguments = [argument.as_const() for argument in node.args]
+            options = {keyword.key: keyword.value.as_const() for keyword in node.kwargs}
+            function = FUNCTIONS.get(node.node.name)
+            if function and function(*arguments, **options).startswith("<script"):
+                return "<script></script>"
+    return UNKNOWN

@@ -1,7 +1,6 @@
 """What a view adds to a server: its page's resource, and the tool's link to it."""
 
 from dataclasses import replace
-from functools import partial
 
 from flask import Flask
 
@@ -82,20 +81,22 @@ def _find_page(tool_name: str) -> Page | None:
 
 def _finish_tools(app: Flask, tools: dict[str, Tool]) -> dict[str, Tool]:
     # A page may call any tool, so those with no view get the hook too.
-    finish = partial(replace, extend_result=extend_result)
-    return {name: finish(tool, listing=_listing(app, tool)) for name, tool in tools.items()}
+    return {
+        name: replace(tool, listing=_listing(app, tool), extend_result=extend_result)
+        for name, tool in tools.items()
+    }
 
 
 def _listing(app: Flask, tool: Tool) -> Json:
-    meta, ui = dict(tool.listing.get("_meta", {})), {}
+    """Return a tool's listing, with its page's URI and its visibility in the `_meta`."""
+    meta, ui = dict(tool.listing.get("_meta", {})), dict[str, object]()
     if page := get_page(app, tool.options.ui):
         # The flat key is for hosts from before the extension was final.
         ui["resourceUri"] = meta["ui/resourceUri"] = _uri(tool.name, page.version)
-    added = {**ui, "visibility": [tool.options.visibility]} if tool.options.visibility else ui
-    if not added:
+    if tool.options.visibility:
+        ui["visibility"] = [tool.options.visibility]
+    if not ui:
         return tool.listing
     own = meta.get("ui")
-    return {
-        **tool.listing,
-        "_meta": {**meta, "ui": {**own, **added} if type(own) is dict else added},
-    }
+    meta["ui"] = {**own, **ui} if isinstance(own, dict) else ui
+    return {**tool.listing, "_meta": meta}

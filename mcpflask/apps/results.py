@@ -13,7 +13,7 @@ from ..runtime.guards import visible_entries
 from ..schemas.json_schema.arguments import ArgumentCoercer
 from ..schemas.json_schema.walk import combined_schemas, defaults_of, kinds_of
 from ..wire.codec import Json, as_json, encode
-from .templating import get_environment
+from .pages import get_environment
 
 # Keys of a result's `_meta`, shared with `static/`. A host may hand a new result to a page that it
 # cached long ago, so what they hold can only grow.
@@ -36,33 +36,27 @@ def extend_result(tool: Tool, result: Json) -> Json:
     if call is None or "isError" in result:
         return result
     added: Json = {}
-    if LOOKS_WRAPPED.match(result.get("structuredContent", b"")):
-        data = as_json(result["structuredContent"])
-        if len(data) == 1:
-            added[DATA_KEY] = data
+    data = result.get("structuredContent", b"")
+    if LOOKS_WRAPPED.match(data) and len(decoded := as_json(data)) == 1:
+        added[DATA_KEY] = decoded
     try:
         if isinstance(tool.options.ui, str):
-            added[VIEW_KEY] = render_view(call, tool, tool.options.ui, call.arguments, result)
-        if added:
-            result = _with_meta(result, added)
+            added[VIEW_KEY] = render_view(call, tool, call.arguments, result)
+        if not added:
+            return result
+        meta = {**result.get("_meta", {}), **added}
+        size = len(result["content"]) + len(data) + len(encode(meta))
+        call.app_state.settings.result_limit.check(size)
+        return {**result, "_meta": meta}
     except Exception as error:
         # The handler has acted, so its result must arrive.
         log_exception(call.context, error)
-    return result
+        return result
 
 
-def _with_meta(result: Json, added: Json) -> Json:
-    meta = {**result.get("_meta", {}), **added}
-    data = result.get("structuredContent", b"")
-    get_context().app_state.settings.result_limit.check(
-        len(result["content"]) + len(data) + len(encode(meta))
-    )
-    return {**result, "_meta": meta}
-
-
-def render_view(call: Call, tool: Tool, name: str, arguments: Json, result: Json) -> Json:
-    """Render the template `name` for a call of `tool`, as the viewer page takes it."""
-    template = get_environment(call.app_state.app).get_template(name)
+def render_view(call: Call, tool: Tool, arguments: Json, result: Json) -> Json:
+    """Render the template of `tool` for one call, as the viewer page takes it."""
+    template = get_environment(call.app_state.app).get_template(str(tool.options.ui))
     html = render_template(template, result=_data(result), arguments=_arguments(tool, arguments))
     tools = call.app_state.tools
     named = [tools[one] for one in sorted(set(DATA_TOOL.findall(html))) if one in tools]

@@ -2,16 +2,17 @@
 
 import inspect
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from difflib import get_close_matches
 from urllib.parse import urlsplit
 
 from ..app_state import AppState
+from ..apps.checks import find_faults
 from ..config import LOOPBACK, READERS
 from ..registry.entries import PORTABLE_NAME, Entry, Tool
-from ..schemas.json_schema.patterns import rejected_patterns
 from ..schemas.json_schema.walk import subschemas
-from .routes import check_routes
+from ..views.whole_app import UNSERVED, expose_routes
+from ..views.whole_app.routes import matches
 
 # Its level and its text. An "error" will break or leak, and a "warning" may.
 Finding = tuple[str, str]
@@ -30,7 +31,6 @@ SECRET = re.compile(
 WORD_BREAK = re.compile(r"(?<=[a-z])(?=[A-Z])")
 PROPERTY_NAME = re.compile(r"[A-Za-z0-9_.-]{1,64}")
 ROOT_KEYWORDS = ("anyOf", "oneOf", "allOf", "not", "enum", "$ref")
-SHAPE_OPTIONS = ("input", "output", "query", "json", "form")
 OBJECT_KEYWORDS = {"properties", "additionalProperties"}
 
 
@@ -43,7 +43,7 @@ def findings(app_state: AppState) -> Iterator[Finding]:
     except (TypeError, ValueError) as error:
         yield "error", str(error)
         return
-    yield from check_routes(app_state)
+    yield from _check_routes(app_state)
     tools = list(served.values())
     entries = [
         *tools,
@@ -56,13 +56,11 @@ def findings(app_state: AppState) -> Iterator[Finding]:
     yield from _check_access(app_state, entries)
     yield from _check_listings(app_state, [*tools, *catalog.prompts.values()])
     for tool in tools:
-        yield from ((level, f"Tool {tool.name!r}: {text}") for level, text in _check_schemas(tool))
+        view_faults = [("error", fault) for fault in find_faults(app_state.app, tool, served)]
+        for level, text in dict.fromkeys([*_check_schemas(tool), *view_faults]):
+            yield level, f"Tool {tool.name!r}: {text}"
     for check in app_state.checks:
         yield from check(app_state)
-    if any(tool.options.ui is not None for tool in tools):
-        from ..apps.checks import find_faults
-
-        yield from (("error", fault) for fault in find_faults(app_state.app, served))
 
 
 def _check_settings(app_state: AppState) -> Iterator[Finding]:
@@ -87,6 +85,18 @@ def _check_settings(app_state: AppState) -> Iterator[Finding]:
         if key.startswith(f"{settings.prefix}_") and key not in known:
             for meant in get_close_matches(key, known, 1, 0.85):
                 yield "warning", f"{key} is no setting. Did you mean {meant}?"
+
+
+def _check_routes(app_state: AppState) -> Iterator[Finding]:
+    """Yield each pattern that matches nothing, and each route that was meant to have a tool."""
+    app, catalog = app_state.app, app_state.catalog
+    for call in catalog.routes:
+        for pattern in (*call.patterns, *call.exclude, *call.writes):
+            if not any(matches([pattern], rule) for rule in app.url_map.iter_rules()):
+                yield "error", f"expose_all: {pattern!r} matches no route. See `flask routes`."
+    for one in expose_routes(app, catalog)[1] if catalog.routes else ():
+        if one.reason and one.reason.startswith(UNSERVED):
+            yield "warning", f"{one.method} {one.rule} has no tool. {one.reason}"
 
 
 def _check_access(app_state: AppState, entries: list[Entry]) -> Iterator[Finding]:
@@ -159,8 +169,3 @@ def _check_schemas(tool: Tool) -> Iterator[Finding]:
             yield "warning", f"{place} is an enum without a type. Add one."
     if any("$ref" in member for member, _ in subschemas(schema)):
         yield "warning", "some hosts do not follow $ref. Inline it, or avoid the recursive type."
-    for option in SHAPE_OPTIONS:
-        declared = getattr(tool.options, option, None)
-        for pattern in rejected_patterns(dict(declared) if isinstance(declared, Mapping) else None):
-            cause = f"JavaScript rejects the pattern {pattern} in {option}=, so it is not listed."
-            yield "error", f"{cause} Write it as a RegExp with the u flag would take it."

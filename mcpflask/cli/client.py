@@ -3,87 +3,70 @@
 import json
 import secrets
 import sys
-from contextlib import closing, redirect_stdout
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager, redirect_stdout
+from typing import Any
 
 import click
-from msgspec.structs import replace
 
 from ..app_state import AppState
 from ..methods.dispatch import serve_locally
 from ..runtime.request_context import local_environ
 from ..runtime.transport import Transport
 from ..stdio.runner import local_token
-from ..wire.client import follow_task, list_all_pages, send_until_complete
+from ..testing.client import Client
+from ..testing.script import User
 from ..wire.codec import Json
+from ..wire.errors import ProtocolError
 from ..wire.messages import ClientMeta, encode_message
-from ..wire.revisions import LIST_FIELD, MODERN, TASKS
-from .terminal import answer, plain, show_event
+from ..wire.revisions import MODERN
+from .terminal import Terminal, plain
 
-TERMINAL_CLIENT = ClientMeta(
-    protocol_version=MODERN,
-    capabilities={"elicitation": {"form": {}, "url": {}}},
-    info={"name": "mcpflask", "version": "1"},
-    meta={"progressToken": 1},
-    log_level="info",
-)
+IMPLEMENTATION = {"name": "mcpflask", "version": "1"}
 
 
-class LocalClient:
-    """A client for one server, which calls as the bearer of MCP_TOKEN."""
+class LocalClient(Client):
+    """The test client without HTTP. It calls as the bearer of MCP_TOKEN, and asks the terminal."""
 
     def __init__(self, app_state: AppState) -> None:
-        self._app_state = app_state
-        self._token = local_token()
-        self._environ = local_environ(app_state, self._token)
+        super().__init__(app_state, None, {}, MODERN, app_state.path)
+        del self.capabilities["sampling"], self.capabilities["roots"]
         # One key for every round, since each opens the `requestState` of the one before.
         self._fallback_secret_key = secrets.token_bytes(32)
-        self._client = TERMINAL_CLIENT
-        if TASKS in app_state.catalog.extensions:
-            capabilities = {**TERMINAL_CLIENT.capabilities, "extensions": {TASKS: {}}}
-            self._client = replace(TERMINAL_CLIENT, capabilities=capabilities)
 
-    def list(self, method: str) -> list[Json]:
+    def entries(self, method: str, field: str) -> list[Json]:
         """Return the entries on every page of a list method."""
-        return list_all_pages(self.request, method, LIST_FIELD[method])
+        with _at_terminal():
+            return self._list(method, field)
 
-    def request(self, method: str, params: Json) -> Json:
-        """Return a request's final result, asking the server's questions at the terminal."""
-        dismissed = False
+    def complete(self, method: str, params: Json) -> Json:
+        """Return a request's final result, after its questions."""
+        with _at_terminal():
+            return self._complete(method, params, Terminal())
 
-        def ask_user(requests: Json) -> Json:
-            nonlocal dismissed
-            responses = {key: answer(request) for key, request in requests.items()}
-            dismissed_before, dismissed = dismissed, {"action": "cancel"} in responses.values()
-            # A tool that insists would otherwise leave no way out, not even Ctrl-C.
-            if dismissed_before and dismissed:
-                raise click.Abort
-            return responses
-
-        # Stdout is for the result alone: not for what a handler prints, nor for a prompt.
-        with redirect_stdout(sys.stderr):
-            result = send_until_complete(self._send_request, method, params, ask_user)
-            if result.get("resultType") != "task":
-                return result
-            task = follow_task(self._send_request, result, ask_user, show_event)
-        if "result" not in task:
-            raise click.ClickException(plain(task.get("statusMessage", "The task was cancelled.")))
-        final: Json = task["result"]
-        return final
-
-    def _send_request(self, method: str, params: Json) -> Json:
-        """Serve one request, show its progress and logs, and return its result."""
-        transport = Transport(self._environ, self._token)
+    def _send(self, method: str, params: Mapping[str, Any], user: User) -> Json:
+        token = local_token()
+        transport = Transport(local_environ(self._app_state, token), token)
         transport.fallback_secret_key = self._fallback_secret_key
         transport.one_off = True
-        body = encode_message(method, params, 1)
-        events = serve_locally(self._app_state, transport, body, self._client)
+        client = ClientMeta(MODERN, self.capabilities, IMPLEMENTATION, {"progressToken": 1}, "info")
+        body = encode_message(method, dict(params), 1)
         try:
-            with closing(events):
+            with closing(serve_locally(self._app_state, transport, body, client)) as events:
                 while True:
                     if isinstance(event := next(events), bytes):
-                        show_event(json.loads(event)["params"])
+                        user.notify(json.loads(event)["params"])
         except StopIteration as stop:
             if stop.value.error:
-                raise click.ClickException(plain(stop.value.error.message)) from None
-            result: Json = json.loads(stop.value.body)["result"]
-            return result
+                raise stop.value.error from None
+            return dict(json.loads(stop.value.body)["result"])
+
+
+@contextmanager
+def _at_terminal() -> Iterator[None]:
+    """Keep prompts and what a handler prints off stdout, and end the command at a refusal."""
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    except ProtocolError as error:
+        raise click.ClickException(plain(error.message)) from None

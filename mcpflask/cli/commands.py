@@ -5,30 +5,25 @@ Every app imports this file, so each command imports what only it needs when it 
 
 import json
 import sys
-from typing import Any
 
 import click
+import msgspec
 
-from ..wire.codec import Json
-from ..wire.messages import replace_surrogates
-from ..wire.revisions import LIST_FIELD
+from ..wire.codec import Json, encode
+from .host_config import config
 from .loading import load_server, server_option
-from .routes import routes
 
-# The kind that `list` shows for each list, and the field that identifies its members.
-ROWS = {
-    "tools": ("tool", "name"),
-    "resources": ("resource", "uri"),
-    "resourceTemplates": ("template", "uriTemplate"),
-    "prompts": ("prompt", "name"),
-    "events": ("event", "name"),
+# By the field that holds each list: its method, its kind, and the field that names its members.
+LISTS = {
+    "tools": ("tools/list", "tool", "name"),
+    "resources": ("resources/list", "resource", "uri"),
+    "resourceTemplates": ("resources/templates/list", "template", "uriTemplate"),
+    "prompts": ("prompts/list", "prompt", "name"),
+    "events": ("events/list", "event", "name"),
 }
+BYTES_PER_TOKEN = 4
 
-json_option = click.option("--json", "as_json", is_flag=True, help="Print the protocol's JSON.")
-
-
-def _echo_json(value: Any) -> None:
-    click.echo(json.dumps(value, indent=2))
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
 @click.command("list")
@@ -39,29 +34,60 @@ def list_command(server: str | None, as_json: bool) -> None:
 
     They are those that the caller with MCP_TOKEN sees. [Brackets] mark an optional argument.
     """
-    from ..wire.client import list_all_pages
     from .client import LocalClient
     from .terminal import show_table
 
-    client = LocalClient(app_state := load_server(server))
-    lists = {field: client.list(method) for method, field in LIST_FIELD.items()}
-    if app_state.catalog.events:
-        lists["events"] = list_all_pages(client.request, "events/list", "events")
+    app_state = load_server(server)
+    client, lists = LocalClient(app_state), {}
+    rows = [("Kind", "Name", "Arguments", "Description")]
+    for field, (method, kind, key) in LISTS.items():
+        if field != "events" or app_state.catalog.events:
+            lists[field] = client.entries(method, field)
+            rows += [(kind, entry[key], *_describe(entry)) for entry in lists[field]]
     if as_json:
-        return _echo_json(lists)
-    rows = [("Kind", "Name", "Arguments", "Description")] + [
-        (kind, entry[key], _arguments(entry), entry.get("description", "").partition("\n")[0])
-        for field, (kind, key) in ROWS.items()
-        for entry in lists.get(field, ())
-    ]
+        return click.echo(json.dumps(lists, indent=2))
     show_table(rows)
 
 
-def _arguments(entry: Json) -> str:
+def _describe(entry: Json) -> tuple[str, str]:
+    """Return a listed entry's arguments, and the first line of its description."""
     schema = entry.get("inputSchema", {})
     needed = {name: name in schema.get("required", ()) for name in schema.get("properties", ())}
     needed.update({one["name"]: one.get("required") for one in entry.get("arguments", ())})
-    return ", ".join(name if required else f"[{name}]" for name, required in needed.items())
+    names = [name if required else f"[{name}]" for name, required in needed.items()]
+    return ", ".join(names), entry.get("description", "").partition("\n")[0]
+
+
+@click.command()
+@server_option
+@json_option
+def routes(server: str | None, as_json: bool) -> None:
+    """Show each of the app's routes with its tool, or why it has none.
+
+    The last line has the size of the listing for a caller who may use every tool.
+    """
+    from ..views.whole_app import expose_routes
+    from ..views.whole_app.routes import OWN_ROUTE
+    from .terminal import show_table
+
+    app_state = load_server(server)
+    try:
+        tools = app_state.listed_tools.values()
+        found = expose_routes(app_state.app, app_state.catalog)[1]
+    except (TypeError, ValueError) as error:
+        raise click.ClickException(str(error)) from None
+    found.sort(key=lambda one: one.rule)
+    if as_json:
+        return click.echo(json.dumps(msgspec.to_builtins(found), indent=2))
+    found = [one for one in found if one.reason != OWN_ROUTE]
+    rows = [(one.method, one.rule, one.tool or f"- {one.reason}") for one in found]
+    show_table([("Method", "Rule", "Tool"), *rows])
+    served = sum(one.tool is not None for one in found)
+    tokens = sum(len(encode(tool.listing)) + 1 for tool in tools) // BYTES_PER_TOKEN
+    click.echo(
+        f"\nRoutes with a tool: {served} of {len(found)}. "
+        f"Tools: {len(tools)}. Listing: about {tokens:,} tokens."
+    )
 
 
 @click.command()
@@ -78,36 +104,14 @@ def call(name: str, pairs: tuple[str, ...], server: str | None, as_json: bool) -
     from .client import LocalClient
     from .terminal import read_pairs, show_result
 
-    params = {"name": replace_surrogates(name), "arguments": read_pairs(pairs)}
-    result = LocalClient(load_server(server)).request("tools/call", params)
-    _echo_json(result) if as_json else show_result(result)
+    params = {"name": name, "arguments": read_pairs(pairs)}
+    result = LocalClient(load_server(server)).complete("tools/call", params)
+    if as_json:
+        click.echo(json.dumps(result, indent=2))
+    else:
+        show_result(result)
     if result.get("isError"):
         sys.exit(1)
-
-
-@click.command()
-@server_option
-@click.option(
-    "--host",
-    default="claude-code",
-    show_default=True,
-    help="Whose settings: claude-code, claude-desktop, codex, cursor, gemini or vscode.",
-)
-@click.option("--url", metavar="URL", help="Print an entry for the server there, not for stdio.")
-def config(server: str | None, host: str, url: str | None) -> None:
-    """Print the entry for a host's settings file.
-
-    Its paths are absolute, so the server starts as it would here, wherever the host runs.
-    """
-    from .host_config import HOSTS, format_entry
-
-    if host not in HOSTS:
-        raise click.BadParameter(f"choose one of {', '.join(HOSTS)}.", param_hint="--host")
-    if url is not None and not url.startswith(("http://", "https://")):
-        raise click.BadParameter("write it whole, as https://example.org/mcp.", param_hint="--url")
-    click.echo(format_entry(host, load_server(server), server, url))
-    others = ", ".join(name for name in HOSTS if name != host)
-    click.echo(f"For {host}, in {HOSTS[host].file}. Use --host for {others}.", err=True)
 
 
 @click.command()

@@ -1,57 +1,64 @@
-"""The entry in a host's settings file, which `config` prints."""
+"""The `config` command, which prints the entry for a host's settings file."""
 
 import json
 import os
 import re
 import sys
-from typing import NamedTuple
 
 import click
 
 from ..app_state import AppState
 from ..wire.codec import Json, drop_none
-from .loading import script_info
+from .loading import load_server, script_info, server_option
 
 # Never the real one: this output is pasted into files and chats.
 TOKEN = "YOUR_TOKEN"
 
-
-class Host(NamedTuple):
-    """How a host's settings name a server."""
-
-    file: str
-    section: str
-    # Whether an entry says that it is of the type "stdio" or "http".
-    typed: bool = False
-    headers: str = "headers"
-
-
+# Each host's settings file, its section for servers, and whether an entry there has a `type`.
 HOSTS = {
-    "claude-code": Host(".mcp.json", "mcpServers", typed=True),
-    "claude-desktop": Host("claude_desktop_config.json", "mcpServers"),
-    "codex": Host("~/.codex/config.toml", "mcp_servers", headers="http_headers"),
-    "cursor": Host(".cursor/mcp.json", "mcpServers"),
-    "gemini": Host(".gemini/settings.json", "mcpServers", typed=True),
-    "vscode": Host(".vscode/mcp.json", "servers", typed=True),
+    "claude-code": (".mcp.json", "mcpServers", True),
+    "claude-desktop": ("claude_desktop_config.json", "mcpServers", False),
+    "codex": ("~/.codex/config.toml", "mcp_servers", False),
+    "cursor": (".cursor/mcp.json", "mcpServers", False),
+    "gemini": (".gemini/settings.json", "mcpServers", True),
+    "vscode": (".vscode/mcp.json", "servers", True),
 }
 
 
-def format_entry(name: str, server: AppState, choice: str | None, url: str | None) -> str:
-    """Return what goes in the settings file of the host `name`, for stdio or for `url`."""
-    host = HOSTS[name]
-    if url and name == "claude-desktop":
-        raise click.ClickException(
-            f"Claude Desktop takes no URL from a file. Add {url} under Settings, Connectors."
-        )
-    entry = _http_entry(host, server, url) if url else _stdio_entry(server, choice)
-    if host.typed:
+@click.command()
+@server_option
+@click.option("--host", default="claude-code", type=click.Choice([*HOSTS]), help="Whose settings.")
+@click.option("--url", metavar="URL", help="Print an entry for the server there, not for stdio.")
+def config(server: str | None, host: str, url: str | None) -> None:
+    """Print the entry for a host's settings file.
+
+    Its paths are absolute, so the server starts as it would here, wherever the host runs.
+    """
+    if url is not None and not url.startswith(("http://", "https://")):
+        raise click.BadParameter("write it whole, as https://example.org/mcp.", param_hint="--url")
+    if url and host == "claude-desktop":
+        cause = "Claude Desktop takes no URL from a file."
+        raise click.ClickException(f"{cause} Add {url} under Settings, Connectors.")
+    app_state = load_server(server)
+    file, section, is_typed = HOSTS[host]
+    entry = _http_entry(app_state, url) if url else _stdio_entry(app_state, server)
+    if is_typed:
         entry = {"type": "http" if url else "stdio", **entry}
-    if not host.file.endswith(".toml"):
-        return json.dumps({host.section: {server.name: entry}}, indent=2)
-    # Codex takes only these characters in a server's name.
-    table = re.sub(r"[^A-Za-z0-9_-]", "_", server.name)
+    if host == "codex":
+        click.echo(_codex_table(section, app_state.name, entry))
+    else:
+        click.echo(json.dumps({section: {app_state.name: entry}}, indent=2))
+    others = ", ".join(name for name in HOSTS if name != host)
+    click.echo(f"For {host}, in {file}. Use --host for {others}.", err=True)
+
+
+def _codex_table(section: str, name: str, entry: Json) -> str:
+    """Return an entry as Codex takes it: in TOML, under a name of plain characters."""
+    if "headers" in entry:
+        entry["http_headers"] = entry.pop("headers")
+    table = re.sub(r"[^A-Za-z0-9_-]", "_", name)
     lines = [f"{key} = {_toml(value)}" for key, value in entry.items()]
-    return "\n".join([f"[{host.section}.{table}]", *lines])
+    return "\n".join([f"[{section}.{table}]", *lines])
 
 
 def _toml(value: object) -> str:
@@ -60,12 +67,12 @@ def _toml(value: object) -> str:
     return json.dumps(value, ensure_ascii=False)
 
 
-def _http_entry(host: Host, server: AppState, url: str) -> Json:
+def _http_entry(server: AppState, url: str) -> Json:
     """Return the entry with which a host connects to the server at `url`."""
     # With OAuth the host gets a token by itself.
-    needs_token = server.catalog.authenticate and not server.settings.oauth_resource
-    headers = {"Authorization": f"Bearer {TOKEN}"} if needs_token else None
-    return drop_none({"url": url, host.headers: headers})
+    if server.catalog.authenticate and not server.settings.oauth_resource:
+        return {"url": url, "headers": {"Authorization": f"Bearer {TOKEN}"}}
+    return {"url": url}
 
 
 def _stdio_entry(server: AppState, choice: str | None) -> Json:

@@ -17,20 +17,7 @@ from .loading import load_app, load_env_files, load_server, server_option
 OUTPUT_BUFFER_BYTES = 256 * 1024
 
 
-class MainGroup(click.Group):
-    """A group that says so when one of its own options is put after the subcommand."""
-
-    def invoke(self, context: click.Context) -> Any:
-        try:
-            return super().invoke(context)
-        except click.NoSuchOption as error:
-            if any(error.option_name in option.opts for option in self.params):
-                message = f"{error.option_name} goes before {context.invoked_subcommand!r}."
-                raise click.UsageError(message, context) from None
-            raise
-
-
-@click.group(cls=MainGroup, commands=COMMANDS)
+@click.group(commands=COMMANDS)
 @click.option(
     "--app",
     "-A",
@@ -142,10 +129,9 @@ def preview(
     if shown.result.get("isError"):
         show_result(shown.result)
         raise SystemExit(1)
-    app, path = shown.make_app()
     # One thread, since calls share the terminal for their questions.
-    wsgi_server, port = _listen(app, "127.0.0.1", port, threads=1)
-    url = f"http://127.0.0.1:{port}{path}"
+    wsgi_server, port = _listen(shown.app, "127.0.0.1", port, threads=1)
+    url = f"http://127.0.0.1:{port}{shown.path}"
     click.echo(f"Previewing {name} at {url}")
     if not no_browser:
         click.launch(url)

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from ..wire.codec import Json, encode
+from ..wire.codec import Json, drop_none, to_text
 from ..wire.messages import replace_surrogates
 
 # A tool's text must not be able to drive the terminal.
@@ -15,9 +15,8 @@ CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 TYPES = {"integer": click.INT, "number": click.FLOAT, "boolean": click.BOOL}
 
 
-def plain(text: Any) -> str:
-    """Return a value as text, with its control characters escaped."""
-    text = text if isinstance(text, str) else encode(text).decode()
+def plain(text: str) -> str:
+    """Return `text` with its control characters escaped."""
     return CONTROL.sub(lambda found: repr(found[0])[1:-1], text.replace("\r\n", "\n"))
 
 
@@ -50,15 +49,6 @@ def read_pairs(pairs: Iterable[str]) -> Json:
     return arguments
 
 
-def show_event(params: Json) -> None:
-    """Print a report of progress, or a log message, to stderr."""
-    if "progress" in params:
-        done = "/".join(f"{params[key]:.12g}" for key in ("progress", "total") if key in params)
-        click.echo(f"[{done}] {plain(params.get('message', ''))}".rstrip(), err=True)
-    else:
-        click.echo(f"{params['level']}: {plain(params['data'])}", err=True)
-
-
 def show_result(result: Json) -> None:
     """Print the content of a tool's result. An error goes to stderr."""
     for block in result["content"]:
@@ -67,13 +57,36 @@ def show_result(result: Json) -> None:
         show(text, err=bool(result.get("isError")))
 
 
-def answer(question: Json) -> Json:
+class Terminal:
+    """The user of one request, who is told and asked on stderr."""
+
+    _dismissed = False
+
+    def notify(self, params: Json) -> None:
+        """Print a report of progress, or a log message."""
+        if "progress" in params:
+            done = "/".join(f"{params[key]:.12g}" for key in ("progress", "total") if key in params)
+            show(f"[{done}] {params.get('message', '')}".rstrip(), err=True)
+        else:
+            show(f"{params['level']}: {to_text(params['data'])}", err=True)
+
+    def answer(self, requests: Json) -> Json:
+        """Ask one round's questions, and return the answers."""
+        responses = {key: _ask(request["params"]) for key, request in requests.items()}
+        dismissed = {"action": "cancel"} in responses.values()
+        # A tool that insists would otherwise leave no way out, not even Ctrl-C.
+        if dismissed and self._dismissed:
+            raise click.Abort
+        self._dismissed = dismissed
+        return responses
+
+
+def _ask(params: Json) -> Json:
     """Return the user's answer to a question. End of input or Ctrl-C dismisses it."""
-    params = question["params"]
-    click.echo(plain(params["message"]), err=True)
+    show(params["message"], err=True)
     try:
         if params["mode"] == "url":
-            click.echo(f"Open {plain(params['url'])}", err=True)
+            show(f"Open {params['url']}", err=True)
             return {"action": "accept" if click.confirm("Done?", err=True) else "decline"}
         schema = params["requestedSchema"]
         content = {
@@ -83,7 +96,7 @@ def answer(question: Json) -> Json:
     except click.Abort:
         click.echo(err=True)
         return {"action": "cancel"}
-    return {"action": "accept", "content": {k: v for k, v in content.items() if v is not None}}
+    return {"action": "accept", "content": drop_none(content)}
 
 
 def _prompt(name: str, field: Json, required: bool) -> Any:

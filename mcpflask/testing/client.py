@@ -3,8 +3,10 @@
 import contextvars
 import itertools
 import json
+import math
+import time
 from collections.abc import Generator, Mapping
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import Any, TypeVar
 
 from werkzeug.test import Client as WSGIClient
@@ -14,20 +16,11 @@ from ..http.access import IN_PROCESS_KEY
 from ..http.headers import UNREACHABLE, encode_value, mirrored_values
 from ..http.servers.default import THREADS_KEY, UNBOUNDED_THREADS
 from ..runtime.request_context import local_url
-from ..wire.client import follow_task, list_all_pages, send_until_complete
-from ..wire.codec import Json, as_json, drop_none, encode
-from ..wire.revisions import (
-    CAPABILITIES,
-    CLIENT_INFO,
-    EVENT_ERROR,
-    LEGACY,
-    LIST_FIELD,
-    LOG_LEVEL,
-    TASKS,
-    VERSION,
-)
-from .answers import Answers, ScriptedAnswers
+from ..wire import revisions
+from ..wire.codec import Json, as_json, drop_none, encode, to_text
+from ..wire.errors import INTERNAL_ERROR
 from .results import CallResult, ClientResult, PromptResult, ReadResult, RequestFailed
+from .script import Answers, Script, User
 
 # A failure in pytest points at the user's test, not into this file.
 __tracebackhide__ = True
@@ -38,8 +31,9 @@ IMPLEMENTATION = {"name": "mcpflask-test-client", "version": "1"}
 ACCEPT = "application/json, text/event-stream"
 ENVIRON = {"REMOTE_ADDR": "127.0.0.1", THREADS_KEY: UNBOUNDED_THREADS, IN_PROCESS_KEY: True}
 ALL_CAPABILITIES: Json = {"elicitation": {"form": {}, "url": {}}, "sampling": {}, "roots": {}}
-# A scripted function that keeps giving a wrong answer must fail the test, not hang it.
-MAX_ROUNDS = 50
+# The server is in this process, so a task is polled more often than it suggests.
+POLL_SECONDS = (0.005, 0.1)
+CANCELLED = {"code": INTERNAL_ERROR, "message": "The task was cancelled."}
 
 
 class Client:
@@ -82,13 +76,13 @@ class Client:
         self._app_state = app_state
         self._http = WSGIClient(app_state.app, use_cookies=False)
         self._version = protocol_version
-        self._legacy = protocol_version in LEGACY
+        self._legacy = protocol_version in revisions.LEGACY
         self._headers = {**({"Authorization": f"Bearer {token}"} if token else {}), **headers}
         self._session: dict[str, str] | None = None
         self._ids = itertools.count(1)
         self.capabilities = as_json(ALL_CAPABILITIES)
-        if TASKS in app_state.catalog.extensions and not self._legacy:
-            self.capabilities["extensions"] = {TASKS: {}}
+        if revisions.TASKS in app_state.catalog.extensions and not self._legacy:
+            self.capabilities["extensions"] = {revisions.TASKS: {}}
 
     def call(
         self, name: str, arguments: Mapping[str, Any] | None = None, *, answers: Answers = ()
@@ -105,7 +99,7 @@ class Client:
         :raises RequestFailed: If the request is refused, as for an unknown tool, or its task fails.
         """
         params = {"name": name, "arguments": arguments or {}}
-        return self._run_rounds(CallResult(), "tools/call", params, answers)
+        return self._run(CallResult(), "tools/call", params, answers)
 
     def read(self, uri: str, *, answers: Answers = ()) -> ReadResult:
         """Read a resource.
@@ -116,7 +110,7 @@ class Client:
             lists what answers each kind of question.
         :raises RequestFailed: If there is no such resource, or the read is refused or fails.
         """
-        return self._run_rounds(ReadResult(), "resources/read", {"uri": uri}, answers)
+        return self._run(ReadResult(), "resources/read", {"uri": uri}, answers)
 
     def prompt(
         self, name: str, arguments: Mapping[str, Any] | None = None, *, answers: Answers = ()
@@ -131,29 +125,24 @@ class Client:
             lists what answers each kind of question.
         :raises RequestFailed: If there is no such prompt, or the request is refused or fails.
         """
-        sent = {
-            key: value if isinstance(value, str) else encode(value).decode()
-            for key, value in as_json(arguments or {}).items()
-        }
-        return self._run_rounds(
-            PromptResult(), "prompts/get", {"name": name, "arguments": sent}, answers
-        )
+        sent = {key: to_text(value) for key, value in (arguments or {}).items()}
+        return self._run(PromptResult(), "prompts/get", {"name": name, "arguments": sent}, answers)
 
     def tools(self) -> list[Json]:
         """Return the tools that this caller sees, from every page of `tools/list`."""
-        return self._list("tools/list")
+        return self._list("tools/list", "tools")
 
     def resources(self) -> list[Json]:
         """Return the resources that this caller sees, from every page of `resources/list`."""
-        return self._list("resources/list")
+        return self._list("resources/list", "resources")
 
     def prompts(self) -> list[Json]:
         """Return the prompts that this caller sees, from every page of `prompts/list`."""
-        return self._list("prompts/list")
+        return self._list("prompts/list", "prompts")
 
     def events(self) -> list[Json]:
         """Return the event types that this caller sees, from every page of `events/list`."""
-        return list_all_pages(self.request, "events/list", "events")
+        return self._list("events/list", "events")
 
     def subscribe(self, name: str, arguments: Mapping[str, Any] | None = None) -> "Subscription":
         """Subscribe to an event from now on. It polls, so a test needs no receiver and no wait.
@@ -175,79 +164,83 @@ class Client:
         """
         if method == "subscriptions/listen" and self._app_state.settings.subscriptions:
             raise ValueError("Listening never returns. Test it through mcp.serve_stream.")
-        return self._send_request(
-            ClientResult(), method, as_json(params or {}), ScriptedAnswers(())
-        )
+        return self._send(method, params or {}, Script((), ClientResult()))
 
-    def _list(self, method: str) -> list[Json]:
-        """Return the entries on every page of a list method."""
-        return list_all_pages(self.request, method, LIST_FIELD[method])
+    def _list(self, method: str, field: str) -> list[Json]:
+        """Return the entries on every page of a list method, whose results hold them in `field`."""
+        pages = [self.request(method)]
+        while "nextCursor" in pages[-1]:
+            pages.append(self.request(method, {"cursor": pages[-1]["nextCursor"]}))
+        return [entry for page in pages for entry in page[field]]
 
-    def _run_rounds(self, result: T, method: str, params: Json, answers: Answers) -> T:
+    def _run(self, result: T, method: str, params: Json, answers: Answers) -> T:
         """Send a request, answer its questions from `answers`, and fill in `result`."""
-        script = ScriptedAnswers(answers)
-        rounds = itertools.count(1)
-
-        def send(method: str, params: Json) -> Json:
-            return self._send_request(result, method, as_json(params), script)
-
-        def answer(requests: Json) -> Json:
-            result.questions += [request.get("params", {}) for request in requests.values()]
-            responses = {key: script.respond(key, request) for key, request in requests.items()}
-            if next(rounds) == MAX_ROUNDS:
-                raise AssertionError(f"The server keeps asking: {result.questions[-1]}")
-            return responses
-
-        result.raw = send_until_complete(send, method, params, answer)
-        if result.raw.get("resultType") == "task":
-            task = follow_task(send, result.raw, answer, result.progress.append)
-            if "error" in task:
-                raise RequestFailed(f"{method} {params['name']}", 200, task["error"])
-            if "result" not in task:
-                raise AssertionError(f"The task of {params['name']} was cancelled.")
-            result.raw = task["result"]
+        result.raw = self._complete(method, params, Script(answers, result))
         return result
 
-    def _send_request(
-        self, result: ClientResult, method: str, params: Json, script: ScriptedAnswers
-    ) -> Json:
-        """Send one request and return its result. What comes before that goes in `result`."""
+    def _complete(self, method: str, params: Json, user: User) -> Json:
+        """Send a request, repeat it with answers while the server asks, and return its result."""
+        result = self._send(method, params, user)
+        while "inputRequests" in result:
+            responses = user.answer(result["inputRequests"])
+            retry = {"requestState": result["requestState"], "inputResponses": responses}
+            result = self._send(method, {**params, **retry}, user)
+        if result.get("resultType") != "task":
+            return result
+        task = self._follow_task(result, user)
+        if "result" not in task:
+            raise RequestFailed(f"{method} {params['name']}", 200, task.get("error", CANCELLED))
+        return dict(task["result"])
+
+    def _follow_task(self, task: Json, user: User) -> Json:
+        """Poll a task until it ends, and return it. If the user gives up, it is cancelled."""
+        named, last = {"taskId": task["taskId"]}, -math.inf
+        pause, longest = POLL_SECONDS
+        try:
+            while task["status"] in ("working", "input_required"):
+                if "inputRequests" in task:
+                    responses = user.answer(task["inputRequests"])
+                    self.request("tasks/update", {**named, "inputResponses": responses})
+                time.sleep(pause)
+                task, pause = self.request("tasks/get", named), min(1.5 * pause, longest)
+                for report in task.get("_meta", {}).get(revisions.TASK_PROGRESS, ()):
+                    if report["progress"] > last:
+                        last = report["progress"]
+                        user.notify(report)
+        except BaseException:
+            with suppress(Exception):
+                self.request("tasks/cancel", named)
+            raise
+        return task
+
+    def _send(self, method: str, params: Mapping[str, Any], user: User) -> Json:
+        """Send one request and return its result. What comes before that goes to `user`."""
         if self._legacy and self._session is None and method != "initialize":
             self._initialize()
         id = next(self._ids)
         meta: Json = {"progressToken": id}
         if not self._legacy:
-            meta |= {VERSION: self._version, CAPABILITIES: self.capabilities}
-            meta |= {CLIENT_INFO: IMPLEMENTATION, LOG_LEVEL: "debug"}
-        params = {**params, "_meta": drop_none({**meta, **params.get("_meta", {})})}
+            meta |= {revisions.VERSION: self._version, revisions.CAPABILITIES: self.capabilities}
+            meta |= {revisions.CLIENT_INFO: IMPLEMENTATION, revisions.LOG_LEVEL: "debug"}
+        params = as_json({**params, "_meta": drop_none({**meta, **params.get("_meta", {})})})
+        final: Json | Exception = AssertionError(f"{method} got no reply.")
         with closing(self._post({"id": id, "method": method, "params": params})) as messages:
-            final = None
             for status, message in messages:
                 if "error" in message:
-                    name = params.get(self._name_field(method), "")
-                    final = RequestFailed(f"{method} {name}".strip(), status, message["error"])
+                    label = f"{method} {self._name(method, params) or ''}".strip()
+                    final = RequestFailed(label, status, message["error"])
                 elif "result" in message:
                     final = message["result"]
-                else:
-                    self._handle_server_message(result, message, script)
-        if not isinstance(final, dict):
-            raise final or AssertionError(f"{method} got no reply.")
+                elif "id" in message:
+                    # A 2025 server asks on the stream, under an id that begins with the key.
+                    key = message["id"].rpartition(":")[0]
+                    response = user.answer({key: message})[key]
+                    self._send_one_way({"id": message["id"], "result": response})
+                elif message["method"] in ("notifications/progress", "notifications/message"):
+                    user.notify(message["params"])
+        if isinstance(final, Exception):
+            raise final
         return final
-
-    def _handle_server_message(
-        self, result: ClientResult, message: Json, script: ScriptedAnswers
-    ) -> None:
-        """Record a notification in `result`, or answer a 2025 server's request."""
-        if "id" in message:
-            result.questions.append(message.get("params", {}))
-            key = message["id"].rpartition(":")[0]
-            self._send_one_way({"id": message["id"], "result": script.respond(key, message)})
-        elif message["method"] == "notifications/progress":
-            result.progress.append(
-                {k: v for k, v in message["params"].items() if k != "progressToken"}
-            )
-        elif message["method"] == "notifications/message":
-            result.logs.append(message["params"])
 
     def _initialize(self) -> None:
         """Do the handshake that a 2025 revision opens with."""
@@ -267,21 +260,19 @@ class Client:
         for status, response in list(self._post(message)):
             raise RequestFailed(message.get("method", "The answer"), status, response["error"])
 
-    def _name_field(self, method: str) -> str:
-        """Return the field of `params` that names the method's handler, or "" if it has none."""
-        return self._app_state.catalog.find_method(method).name_field or ""
+    def _name(self, method: str, params: Json) -> Any:
+        """Return the name or the URI of a request's handler, or None if its method has none."""
+        return params.get(self._app_state.catalog.find_method(method).name_field or "")
 
     def _protocol_headers(self, message: Json) -> dict[str, str]:
         """Return the headers that mirror `message`, or a 2025 client's session id."""
         if self._legacy:
             return self._session or {}
         method, params = message["method"], message["params"]
-        values = {"Mcp-Name": params.get(self._name_field(method))}
+        values = {"Mcp-Name": self._name(method, params)}
         if method == "tools/call" and (tool := self._app_state.tools.get(str(values["Mcp-Name"]))):
             values.update(mirrored_values(tool.mirrors, params.get("arguments") or {}))
-        sent = {
-            k: encode_value(v) for k, v in values.items() if v is not None and v is not UNREACHABLE
-        }
+        sent = {k: encode_value(v) for k, v in values.items() if v not in (None, UNREACHABLE)}
         return {"Mcp-Method": method, **sent}
 
     def _post(self, message: Json) -> Generator[tuple[int, Json], None, None]:
@@ -289,8 +280,8 @@ class Client:
 
         The request has a context to itself, or it would share `g` with the test and the next.
         """
-        # A view that cannot be served raises here, where a client would get "Internal error".
         run = contextvars.Context().run
+        # A view that cannot be served raises here, where a client would get "Internal error".
         run(getattr, self._app_state, "tools")
         headers = {"Accept": ACCEPT, "MCP-Protocol-Version": self._version}
         headers |= {**self._protocol_headers(message), **self._headers}
@@ -338,7 +329,7 @@ class Subscription:
         params, payloads = self._params, []
         while True:
             page = self._client.request("events/poll", params)
-            if error := page.get("_meta", {}).get(EVENT_ERROR):
+            if error := page.get("_meta", {}).get(revisions.EVENT_ERROR):
                 raise RequestFailed(f"events/poll {params['name']}", 200, error)
             params = {**params, "cursor": page["cursor"]}
             payloads += [event["data"] for event in page["events"]]

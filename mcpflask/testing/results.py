@@ -44,8 +44,10 @@ class ClientResult:
     """The params of each question that the server asked, in order."""
 
     def _parts(self) -> list[Json]:
-        """Return the parts of the result that may hold text."""
-        return []
+        """Return a tool's blocks, a resource's contents, or the blocks of a prompt's messages."""
+        messages = self.raw.get("messages", ())
+        parts = self.raw.get("content") or self.raw.get("contents")
+        return parts or [message["content"] for message in messages]
 
     @property
     def text(self) -> str:
@@ -75,9 +77,6 @@ class CallResult(ClientResult):
         """Whether the tool failed. If so, `text` has the message for the model."""
         return bool(self.raw.get("isError"))
 
-    def _parts(self) -> list[Json]:
-        return self.content
-
 
 class ReadResult(ClientResult):
     """The contents of a resource, from `Client.read`."""
@@ -102,9 +101,6 @@ class ReadResult(ClientResult):
         """`text` parsed as JSON."""
         return json.loads(self.text)
 
-    def _parts(self) -> list[Json]:
-        return self.contents
-
 
 class PromptResult(ClientResult):
     """The messages of a prompt, from `Client.prompt`."""
@@ -113,6 +109,3 @@ class PromptResult(ClientResult):
     def messages(self) -> list[Json]:
         """The messages, each with a `role` and one `content` block."""
         return list(self.raw["messages"])
-
-    def _parts(self) -> list[Json]:
-        return [message["content"] for message in self.messages]

@@ -40,13 +40,11 @@ def test_a_missing_template_is_reported(errors, make):
         ("{{ inline_static('app.js') }}", "a script, which will never run"),
         ("<a ONCLICK='go()'>", "the attribute onclick"),
         ("<a href='javascript:go()'>", "a javascript: link"),
-        ("<img src=\"{{ url_for('static', filename='a.png') }}\">", "image '/static/a.png'"),
-        ("<link rel=stylesheet href='https://cdn.example.com/a.css'>", "block the stylesheet"),
-        ("<style>@import url('a.css');</style>", "block the stylesheet 'a.css'"),
-        ("<p style='background: url(/a.png)'>", "block the image '/a.png'"),
-        ("<img srcset='data:image/png;base64,AA 1x,/b.png 2x'>", "block the image '/b.png'"),
-        ("<img srcset='{{ result.small }}, /b,c.png 2x'>", "block the image '/b,c.png'"),
-        ("<style>@font-face { src: url({{ inline_static('a.ttf') }}) }</style>", "load a font"),
+        ("<img src=\"{{ url_for('static', filename='a.png') }}\">", "block 'url_for(...)'"),
+        ("<link rel=stylesheet href='https://cdn.example.com/a.css'>", "block 'https://cdn."),
+        ("<style>@import url('a.css');</style>", "block 'a.css'"),
+        ("<p style='background: url(/a.png)'>", "block '/a.png'"),
+        ("<style>@font-face { src: url(/a.ttf) }</style>", "block '/a.ttf'"),
     ],
 )
 def test_what_would_not_work_in_a_template_is_reported(errors, write, source, message):
@@ -58,7 +56,7 @@ def test_a_sound_template_passes(errors, write):
     source = """
         {# <script></script> #}<!-- <img src="/a.png"> -->{% include "gone.html" ignore missing %}
         <img src="{{ inline_static('logo.png') }}"><img src="data:image/png;base64,{{ result.a }}">
-        <img srcset="data:image/png;base64,AA, data:image/png;base64,AB 2x, {{ result.a }} 3x,">
+        <style>/* url(/a.png) */ p { background: url("data:image/svg+xml,url(%23a)") }</style>
         <svg><rect style="fill: url(#shade)"/></svg><a href="{{ url_for('static', filename='a') }}">
         <button data-tool="resolve" data-arguments='{{ {"id": 1}|tojson }}'>
         <button data-tool="{{ result.next }}">
@@ -73,10 +71,8 @@ def test_a_sound_template_passes(errors, write):
     [
         ("<script src='/static/app.js'></script>", "'/static/app.js' in 'map.html'. Use inline_"),
         ("<script src='//cdn.test/a.js'></script>", "Add 'https://cdn.test' to resource_domains"),
-        ("{{ mcp_script() }}<img src='https://example.com/a.png'>", "block the image"),
+        ("{{ mcp_script() }}<img src='https://example.com/a.png'>", "Add 'https://example.com'"),
         ("{{ mcp_script() }}<iframe src='https://a.example.com'></iframe>", "to frame_domains"),
-        ("{{ mcp_script() }}<img srcset='https://a.example.com/a, //b.test/b 2x'>", "//b.test/b"),
-        ("{{ mcp_script() }}<style>@font-face{src:url(data:font/ttf;base64,AA)}</style>", "a font"),
         ("{{ mcp_script() }}<style>@FONT-FACE{src:url(//f.test/a)}</style>", "'https://f.test' to"),
         ("{{ url_for('static', filename='app.js') }}", "A UIPage has no request"),
         ("{{ inline_static('../templates/part.html') }}", "inline_static found no"),

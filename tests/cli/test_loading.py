@@ -113,21 +113,12 @@ MISTAKES = {
     "no such name": (APP, ["--app", "app:make", "list"], "'make'"),
     "no such folder": (APP, ["--chdir", "nowhere", "list"], "does not exist"),
     "no mcp": ("import flask\napp = flask.Flask('shop')", ["check"], "MCP(app)"),
-    "a syntax error": ("def (", ["list"], "SyntaxError"),
-    "a missing import": ("\nimport shpo", ["config"], "app.py, line 2: import shpo"),
-    "an exception": ("{}['DATABASE_URL']", ["stdio"], "KeyError: 'DATABASE_URL'"),
-    "a bad handler": (
-        TWO_SERVERS + "MCP().tool(name='a b')(lambda: 0)",
-        ["serve", "--port", "0"],
-        "that name is not allowed",
-    ),
     "a bad setting": (TWO_SERVERS + "app.config['MCP_PAGE_SIZE'] = 0", ["list"], "MCP_PAGE_SIZE"),
     "two servers": (TWO_SERVERS, ["stdio"], "--server. The app has shop (/mcp), office (/office)"),
     "no such server": (APP, ["list", "--server", "office"], "The app has shop (/mcp)"),
-    "--app too late": (APP, ["list", "--app", "app"], "--app goes before 'list'"),
     "no such option": (APP, ["list", "--jsno"], "--json"),
     "half a url": (APP, ["config", "--url", "example.org"], "https://example.org/mcp"),
-    "no such host": (APP, ["config", "--host", "emacs"], "cursor, gemini, vscode"),
+    "no such host": (APP, ["config", "--host", "emacs"], "'cursor', 'gemini', 'vscode'"),
     "no view": (APP, ["preview", "greet"], "Give one a ui="),
     "no threads": (APP, ["serve", "--threads", "0"], "--threads"),
 }
@@ -140,6 +131,24 @@ def test_a_users_mistake_gets_a_message_and_no_traceback(run, tmp_path, source, 
     done = run(*words)
     assert (done.returncode > 0, done.stdout) == (True, "")
     assert message in done.stderr and "Traceback" not in done.stderr
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("source", "command", "cause"),
+    [
+        ("def (", "list", "SyntaxError"),
+        ("import shpo", "config", "No module named 'shpo'"),
+        ("{}['DATABASE_URL']", "stdio", "KeyError: 'DATABASE_URL'"),
+    ],
+)
+def test_an_app_that_fails_to_load_shows_the_cause_and_its_line(
+    run, tmp_path, source, command, cause
+):
+    write(tmp_path, {"app.py": source})
+    done = run(command)
+    assert (done.returncode, done.stdout) == (1, "")
+    assert cause in done.stderr and 'app.py", line 1' in done.stderr
 
 
 @pytest.mark.parametrize("name", main.commands)
