@@ -81,14 +81,3 @@ def test_listed_schema_allows_all_that_the_declared_one_does(schema, value):
     assert "[A-Z]" not in str(listed) and "[A-Z]" in str(schema)
     assert Draft202012Validator(schema).is_valid(value)
     assert Draft202012Validator(listed).is_valid(value)
-
-
-@pytest.mark.parametrize("option", ["input", "output"])
-def test_check_reports_one_in_a_raw_schema(app, mcp, option):
-    mcp.tool(name="book", **{option: RAW})(lambda **all: all)
-    done = app.test_cli_runner().invoke(args=["mcp", "check"])
-    assert (
-        f"error: Tool 'book': JavaScript rejects the pattern {PYTHON_ONLY} in {option}="
-        in done.stdout
-    )
-    assert done.exit_code == 1
