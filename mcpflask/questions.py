@@ -61,7 +61,8 @@ class Question(ABC, Generic[T]):
     def _read(self, answer: Any) -> T:
         """Return the value of the client's answer.
 
-        Raises Declined, or ValueError for an answer that must be asked for again.
+        Raises Declined. For an answer that must be asked for again, it raises ValueError or
+        msgspec's ValidationError.
         """
 
 
@@ -76,15 +77,8 @@ def _text(message: object) -> object:
     return message if is_lazy(message) else str(message)
 
 
-def _convert_answer(answer: Any, shape: type[T]) -> T:
-    try:
-        return msgspec.convert(answer, shape)
-    except msgspec.ValidationError as error:
-        raise ValueError(str(error)) from None
-
-
 def _accepted_content(answer: Any) -> Json:
-    elicited = _convert_answer(answer, ElicitResult)
+    elicited = msgspec.convert(answer, ElicitResult)
     if elicited.action != "accept":
         raise Declined(elicited.action)
     return elicited.content or {}
@@ -237,7 +231,7 @@ class Sample(Question[Sampled]):
         super().__init__(params, key, stateless)
 
     def _read(self, answer: Any) -> Sampled:
-        return _convert_answer(answer, Sampled)
+        return msgspec.convert(answer, Sampled)
 
 
 @dataclass(frozen=True)
@@ -274,7 +268,7 @@ class Roots(Question[list[Root]]):
         super().__init__({}, key, stateless)
 
     def _read(self, answer: Any) -> list[Root]:
-        return _convert_answer(answer, ListRootsResult).roots
+        return msgspec.convert(answer, ListRootsResult).roots
 
 
 def question_types(kinds: Iterable[type[Question[Any]]]) -> tuple[type[Question[Any]], ...]:

@@ -25,9 +25,10 @@ from ..flask_compat import (
 from ..process import PerProcess
 from ..runtime.call import CONTEXT_KEY, RELEASE, CallContext
 from ..runtime.error_handling import handle_hook_exception
-from ..runtime.request_context import CallRequest, call_finished, call_started, send_call_finished
+from ..runtime.request_context import CallRequest, send_call_finished
 from ..views.outcome.responses import to_http_protocol_error
 from ..wire.errors import ProtocolError
+from ..wire.messages import JSONRPCMessage
 from .access import allow_origin, check_access, respond_to_other_method
 from .endpoint import serve_post
 from .oauth import make_issuer, serve_metadata
@@ -121,10 +122,9 @@ def _serve(app_state: AppState, current: Request) -> Response:
             response = make_error_response(context, error)
     if transport.stream is None:
         # It is not left to teardown: middleware that traces a request is done with it by then.
-        if (call_started.receivers or call_finished.receivers) and current.method == "POST":
-            sent = context.message
-            if sent is None or (sent.id is not None and sent.method is not None):
-                send_call_finished(context)
+        # A notification or a client's response is no call.
+        if current.method == "POST" and type(context.message) is not JSONRPCMessage:
+            send_call_finished(context)
         context.finished = True
     if context.sent_session is not None:
         # A token must not be traded for a login to the whole site.

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+import msgspec
+
 from ..extras import require
 from ..questions import Declined, Form, Question, question_types
 from ..schemas.interface import ValidationError
@@ -154,7 +156,7 @@ def _answer(call: Call, state: RequestState, question: Question[Any], signal: In
     except ValidationError as invalid:
         message = f"{question._params['message']}\n\nThat answer was not accepted: {invalid}."
         request["params"] = {**question._params, "message": message}
-    except ValueError:
+    except (ValueError, msgspec.ValidationError):
         pass
     check_capability(call, type(question))
     if key in signal.requests:

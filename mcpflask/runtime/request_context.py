@@ -75,7 +75,7 @@ def send_call_started(context: CallContext[Transport]) -> None:
 
 def send_call_finished(context: CallContext[Transport]) -> None:
     """Send `call_finished`, unless this request has sent it."""
-    if not context.finished:
+    if not context.finished and (call_started.receivers or call_finished.receivers):
         send_call_started(context)
         context.finished = True
         send_signal(call_finished, context.app_state.app, exception=context.failure)
@@ -83,7 +83,7 @@ def send_call_finished(context: CallContext[Transport]) -> None:
 
 def send_signal(signal: NamedSignal, app: Flask, **extra: Any) -> None:
     """Call each receiver. One that fails is logged, and affects neither the call nor the rest."""
-    for receiver in signal.receivers_for(app) if signal.receivers and not signal.is_muted else ():
+    for receiver in signal.receivers_for(app) if not signal.is_muted else ():
         try:
             app.ensure_sync(receiver)(app, **extra)
         except Exception:

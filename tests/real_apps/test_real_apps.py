@@ -9,6 +9,7 @@ Run it with `-s` to see the figures.
 """
 
 import asyncio
+import configparser
 import json
 import os
 import re
@@ -26,6 +27,8 @@ from mcp import Client
 from mcp.client.auth import OAuthClientProvider
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.auth import AuthorizationCodeResult, OAuthClientMetadata
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 from processes import reserve_port, running
 from real_apps.samples import sample
 
@@ -160,6 +163,7 @@ class App:
             text=True,
             stderr=subprocess.DEVNULL,
         )
+        self.python, self.env = python, os.environ | env
         self.routes = json.loads(report[report.index("[\n") :])
         self.url = stack.enter_context(
             running([*command, "serve", "--port", port], port, data, env)
@@ -218,6 +222,42 @@ async def all_tools(client):
 def test_hand_over_has_at_most_ten_lines(name):
     code = (HERE / "apps" / f"with_{name}.py").read_text().split("# The hand-over.")[1]
     assert len(list(filter(None, code.splitlines()))) <= 10
+
+
+def test_mcpflask_asks_for_no_other_version_than_the_app_has(real):
+    """The app's environment has its own pins, and so pip would keep each of them."""
+    script = "from importlib.metadata import *\nfor d in distributions(): print(d.name, d.version)"
+    lines = subprocess.check_output([real.python, "-c", script], text=True).splitlines()
+    installed = {canonicalize_name(name): version for name, version in map(str.split, lines)}
+    setup = configparser.ConfigParser()
+    setup.read(HERE.parents[1] / "setup.cfg")
+    wanted = setup["options"]["install_requires"].splitlines()
+    for extra in ("signin", "tasks") if real.name == "superset" else ():
+        wanted += setup["options.extras_require"][extra].splitlines()
+    if source := os.environ.get(f"{real.name.upper()}_SOURCE"):
+        wanted += re.findall(
+            r"^[\w.-]+==[\w.]+$", Path(source, "requirements.txt").read_text(), re.M
+        )
+    for one in map(Requirement, filter(None, wanted)):
+        assert one.specifier.contains(installed[canonicalize_name(one.name)], True), one
+
+
+@pytest.mark.parametrize("real", ["superset"], indirect=True)
+def test_view_runs_as_a_task(real):
+    command = [
+        real.python,
+        "-m",
+        "mcpflask",
+        "--app",
+        "superset_task:app",
+        "call",
+        "slow_dashboards",
+    ]
+    env = real.env | {"MCP_TOKEN": real.tokens["owner"]}
+    assert NEEDLE in subprocess.check_output(command, env=env, cwd=real.data, text=True)
+    (stored,) = real.data.rglob("mcpflask.sqlite3")
+    with closing(sqlite3.connect(stored)) as database:
+        assert database.execute("select state from mcpflask_tasks").fetchall() == [("completed",)]
 
 
 def rows_in(text, real):

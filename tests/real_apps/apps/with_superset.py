@@ -23,6 +23,7 @@ def make_app():
 
     is_new = not Path(DATA, "app.db").exists()
     app = create_app()
+    app.instance_path = str(DATA)
     from superset import appbuilder, db
     from superset.models.dashboard import Dashboard
 
