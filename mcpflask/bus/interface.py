@@ -2,13 +2,13 @@
 
 import queue
 import time
+from collections import OrderedDict
 from collections.abc import Generator
+from contextlib import suppress
 from typing import Protocol
 
 from ..extras import require
 
-# Every message and mark carries this, in its channel and its table. A later format gets its own.
-FORMAT = "v1"
 # How long a mark is kept.
 MARK_SECONDS = 3600
 MAX_MEMORY_MARKS = 10_000
@@ -46,7 +46,7 @@ class MemoryBus:
 
     def __init__(self) -> None:
         self._readers: list[queue.Queue[bytes]] = []
-        self._marks: dict[str, float] = {}
+        self._marks: OrderedDict[str, float] = OrderedDict()
 
     def publish(self, message: bytes) -> None:
         for reader in list(self._readers):
@@ -56,12 +56,10 @@ class MemoryBus:
         reader: queue.Queue[bytes] = queue.Queue()
         self._readers.append(reader)
         try:
-            yield None
             while True:
-                try:
+                yield None
+                with suppress(queue.Empty):
                     yield reader.get(timeout=1)
-                except queue.Empty:
-                    yield None
         finally:
             self._readers.remove(reader)
 
@@ -69,11 +67,11 @@ class MemoryBus:
         """Do nothing, since no other process listens."""
 
     def mark(self, key: str) -> None:
-        if len(self._marks) >= MAX_MEMORY_MARKS:
-            self._marks = dict(list(self._marks.items())[MAX_MEMORY_MARKS // 2 :])
-        # The oldest marks are dropped first, so a fresh one moves to the end.
+        # The oldest mark is dropped first, so a fresh one moves to the end.
         self._marks.pop(key, None)
         self._marks[key] = time.monotonic()
+        if len(self._marks) > MAX_MEMORY_MARKS:
+            self._marks.popitem(last=False)
 
     def age(self, key: str) -> float | None:
         age = time.monotonic() - self._marks.get(key, float("-inf"))

@@ -2,21 +2,20 @@
 
 import logging
 import threading
+import time
 from collections import deque
-from collections.abc import Callable, Collection, Iterator
-from contextlib import closing, contextmanager
-from functools import cached_property
+from collections.abc import Collection, Iterator
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, Protocol
 
 import msgspec
 
-from ..process import LazyThread
 from ..wire.codec import encode
 from .interface import Bus, BusDown, MemoryBus
-from .losses import LossReporter
 
 CONNECT_SECONDS = 5
+RETRY_SECONDS = 1
 
 
 class Envelope(msgspec.Struct):
@@ -41,10 +40,18 @@ class Reader:
     """One connection to the bus, and everyone who depends on it."""
 
     def __init__(self) -> None:
-        self.topics: dict[str, set[Subscriber]] = {}
+        # Everyone is also under None, where a loss finds them.
+        self.topics: dict[str | None, set[Subscriber]] = {}
         # Set once it has connected or failed.
         self.settled = threading.Event()
-        self.error: Exception | None = None
+
+    def deliver(self, message: bytes) -> None:
+        """Hand a message to its topic's subscribers. One in an unknown format is dropped."""
+        with suppress(msgspec.DecodeError, UnicodeError, RecursionError):
+            envelope = msgspec.json.decode(message, type=Envelope)
+            if envelope.v == 1:
+                for subscriber in list(self.topics.get(envelope.topic, ())):
+                    subscriber.receive(envelope.topic, envelope.data)
 
 
 class PubSub:
@@ -59,32 +66,27 @@ class PubSub:
         self._folder = folder
         self._logger = logger
         self._lock = threading.Lock()
-        self._thread = LazyThread()
-        # The reader that the thread serves, or that the next thread will.
-        self._reader = Reader()
-        self._losses = LossReporter()
+        self._bus: Bus | None = MemoryBus() if url == "memory://" else None
+        self._reader: Reader | None = None
         # What has been logged since the bus last worked.
         self._outages: deque[tuple[int, str]] = deque(maxlen=8)
+        self._lost_at = 0.0
+        # Held while a thread waits to report a loss again.
+        self._retrying = threading.Lock()
 
     @property
     def bus(self) -> Bus:
-        """The bus that the URL names, made on first use."""
-        # Two threads that each made a memory bus would not hear each other.
-        with self._lock:
-            return self._bus
-
-    @cached_property
-    def _bus(self) -> Bus:
-        if self._url == "memory://":
-            return MemoryBus()
-        if self._url.startswith("sqlite:///"):
+        """The bus that the URL names, whose driver is imported at the first use."""
+        if self._bus is None and self._url.startswith("sqlite:///"):
             from .sqlite import SQLiteBus
 
             path = Path(self._folder, self._url.removeprefix("sqlite:///"))
-            return SQLiteBus(path, self._channel)
-        from .redis import RedisBus
+            self._bus = SQLiteBus(path, self._channel)
+        elif self._bus is None:
+            from .redis import RedisBus
 
-        return RedisBus(self._url, self._channel)
+            self._bus = RedisBus(self._url, self._channel)
+        return self._bus
 
     @contextmanager
     def reaching(self, level: int = logging.WARNING) -> Iterator[Bus]:
@@ -95,32 +97,43 @@ class PubSub:
         try:
             yield self.bus
         except Exception as error:
-            outage = (level, f"{type(error).__name__}: {error}")
-            if outage not in self._outages:
-                self._outages.append(outage)
+            cause = f"{type(error).__name__}: {error}"
+            if (level, cause) not in self._outages:
+                self._outages.append((level, cause))
                 message = "The MCP bus is down (%s). Check the BUS_URL setting."
-                self._logger.log(level, message, outage[1])
+                self._logger.log(level, message, cause)
             raise BusDown from error
 
     def publish(self, topic: str, data: Any = None) -> None:
         """Send `data` to the topic's subscribers in every worker.
 
-        If that fails twice, every worker's subscribers are told of the loss, and this raises
-        `BusDown`.
+        If that fails twice, they are all told of the loss, and this raises `BusDown`.
         """
         message = encode(Envelope(1, topic, data))
         # A lock may be released, a stale connection is dropped, and a corrupt file is replaced.
-        for last_try in (False, True):
-            try:
-                with self.reaching() as bus:
-                    bus.publish(message)
-                return self._outages.clear()
-            except BusDown as error:
-                if last_try:
-                    # A full disk can still be read, so no reader would notice by itself.
-                    self._fail_reader(self._reader, error)
-                    self._losses.report(lambda age: self.bus.report_loss(age))
-                    raise
+        for _ in range(2):
+            with suppress(BusDown), self.reaching() as bus:
+                bus.publish(message)
+                self._outages.clear()
+                return
+        # A full disk can still be read, so no reader would notice by itself.
+        self._fail(self._reader)
+        self._lost_at = time.monotonic()
+        self._report_loss()
+        raise BusDown
+
+    def _report_loss(self) -> None:
+        """Tell the other workers of the latest loss, now or as soon as the bus lets us."""
+        try:
+            self.bus.report_loss(time.monotonic() - self._lost_at)
+        except Exception:
+            if self._retrying.acquire(blocking=False):
+                threading.Thread(target=self._report_loss_later, daemon=True).start()
+
+    def _report_loss_later(self) -> None:
+        time.sleep(RETRY_SECONDS)
+        self._retrying.release()
+        self._report_loss()
 
     @contextmanager
     def subscribed(self, subscriber: Subscriber, topics: Collection[str]) -> Iterator[None]:
@@ -129,73 +142,45 @@ class PubSub:
         Whatever is published inside the block reaches `subscriber`, or its `lose` is called.
         """
         with self._lock:
-            reader = self._reader
-            self._thread.ensure_running(self._read, reader)
-            # Everyone is under the empty topic, where a loss finds them.
-            for topic in ("", *topics):
+            reader = self._reader or Reader()
+            if reader is not self._reader:
+                threading.Thread(target=self._read, args=[reader], daemon=True).start()
+                self._reader = reader
+            for topic in (None, *topics):
                 reader.topics.setdefault(topic, set()).add(subscriber)
         try:
-            if not reader.settled.wait(CONNECT_SECONDS) or reader.error:
-                raise BusDown from reader.error
+            if not reader.settled.wait(CONNECT_SECONDS) or reader is not self._reader:
+                raise BusDown
             yield
         finally:
             with self._lock:
-                for topic in reader.topics.keys() & {"", *topics}:
+                for topic in reader.topics.keys() & {None, *topics}:
                     reader.topics[topic].discard(subscriber)
                     if not reader.topics[topic]:
                         del reader.topics[topic]
 
     def _read(self, reader: Reader) -> None:
         """Deliver the bus's messages until nobody is subscribed or the bus fails."""
-        try:
-            with self.reaching() as bus, closing(bus.listen()) as messages:
-                for message in messages:
-                    if not reader.settled.is_set():
-                        self._outages.clear()
-                        reader.settled.set()
-                    with self._lock:
-                        if reader.error:
-                            return
-                        if not reader.topics:
-                            self._retire_reader()
-                            return
-                    if message is not None:
-                        self._deliver(reader, message)
-        except BusDown as error:
-            self._fail_reader(reader, error)
+        with suppress(BusDown), self.reaching() as bus, closing(bus.listen()) as messages:
+            for message in messages:
+                if not reader.settled.is_set():
+                    self._outages.clear()
+                    reader.settled.set()
+                with self._lock:
+                    if self._reader is reader and not reader.topics:
+                        self._reader = None
+                    if self._reader is not reader:
+                        return
+                if message is not None:
+                    reader.deliver(message)
+        self._fail(reader)
 
-    def _retire_reader(self) -> None:
-        """Have the next subscriber connect afresh. The caller holds the lock."""
-        self._thread.retire()
-        self._reader = Reader()
-
-    def _fail_reader(self, reader: Reader, error: BusDown) -> None:
-        """Retire `reader` and tell its subscribers of the loss, unless it is retired already."""
+    def _fail(self, reader: Reader | None) -> None:
+        """Tell a reader's subscribers of the loss, once. The next to come connects afresh."""
         with self._lock:
-            if self._reader is not reader:
+            if reader is None or reader is not self._reader:
                 return
-            self._retire_reader()
-            reader.error = error
-            subscribers = list(reader.topics.get("", ()))
+            self._reader = None
         reader.settled.set()
-        for subscriber in subscribers:
-            self._call_subscriber(subscriber.lose)
-
-    def _deliver(self, reader: Reader, message: bytes) -> None:
-        """Hand a message to its topic's subscribers. One in an unknown format is dropped."""
-        try:
-            envelope = msgspec.json.decode(message, type=Envelope)
-        except (msgspec.DecodeError, UnicodeError, RecursionError):
-            return
-        with self._lock:
-            subscribers = list(reader.topics.get(envelope.topic, ()))
-        if envelope.v == 1 and envelope.topic:
-            for subscriber in subscribers:
-                self._call_subscriber(subscriber.receive, envelope.topic, envelope.data)
-
-    def _call_subscriber(self, method: Callable[..., None], *arguments: Any) -> None:
-        """Call a subscriber's method and log its failure, which must not cut off the others."""
-        try:
-            method(*arguments)
-        except Exception:
-            self._logger.exception("A subscriber to the MCP bus failed")
+        for subscriber in list(reader.topics.get(None, ())):
+            subscriber.lose()

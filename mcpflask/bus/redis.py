@@ -11,7 +11,7 @@ import redis
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
-from .interface import FORMAT, MARK_SECONDS, BusDown
+from .interface import MARK_SECONDS, BusDown
 
 TIMEOUT_SECONDS = 2
 PING_SECONDS = 5
@@ -36,7 +36,7 @@ class RedisBus:
         # An app has no moment at which to close its bus.
         weakref.finalize(self, self._client.connection_pool.disconnect, inuse_connections=False)
         # Publishing ignores the database number, so the channel has to carry it.
-        self._channel = f"mcpflask:{FORMAT}:{options.get('db', 0)}:{channel}"
+        self._channel = f"mcpflask:v1:{options.get('db', 0)}:{channel}"
 
     def publish(self, message: bytes) -> None:
         self._client.publish(self._channel, message)

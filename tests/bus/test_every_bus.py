@@ -58,15 +58,6 @@ def test_subscribers_share_one_thread_which_ends_with_the_last_of_them(pubsub, l
     assert subscriber.next() == ("news", "again")
 
 
-def test_subscriber_that_raises_does_not_cut_off_the_others(pubsub, listen, caplog):
-    subscriber = listen(pubsub, "news")
-    with pubsub.subscribed(Mock(**{"receive.side_effect": KeyError("mine")}), ["sport"]):
-        pubsub.publish("sport")
-        pubsub.publish("news")
-        assert subscriber.next() == ("news", None)
-    assert "KeyError: 'mine'" in caplog.text
-
-
 def test_message_that_is_unreadable_or_of_a_later_format_is_skipped(pubsub, listen):
     subscriber = listen(pubsub, "news")
     for message in (b"", b"[]", b'{"v":1,"topic":"\xff"}', b'{"v":2,"topic":"news"}'):

@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 import redis
 
-from mcpflask.bus import losses, sqlite
+from mcpflask.bus import pubsub, sqlite
 from mcpflask.bus.interface import BusDown
 
 SQLITE = "sqlite:///bus.db"
@@ -102,7 +102,7 @@ def test_a_redis_connection_that_fails_once_loses_nothing(connect, listen, redis
 def test_redis_hears_of_a_loss_once_it_takes_messages_again(
     connect, listen, redis_url, monkeypatch
 ):
-    monkeypatch.setattr(losses, "RETRY_SECONDS", 0.01)
+    monkeypatch.setattr(pubsub, "RETRY_SECONDS", 0.01)
     subscriber, publisher = listen(connect(redis_url), "a"), connect(redis_url)
     with closing(redis.Redis.from_url(redis_url)) as admin:
         admin.execute_command("ACL", "SETUSER", "default", "-publish")

@@ -6,4 +6,4 @@ def test_marks_are_bounded_and_the_stalest_go_first(monkeypatch):
     bus = interface.MemoryBus()
     for key in "abcade":
         bus.mark(key)
-    assert [key for key in "abcde" if bus.age(key) is not None] == ["a", "d", "e"]
+    assert [key for key in "abcde" if bus.age(key) is not None] == ["a", "c", "d", "e"]
