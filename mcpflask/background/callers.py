@@ -1,10 +1,8 @@
 """What is kept of a caller's request, and running as that caller later."""
 
-import io
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import closing
-from typing import Any
 
 import msgspec
 
@@ -37,17 +35,6 @@ def counted_as(call: Call) -> str:
     """Return the hash of whom a row counts against. As for a rate limit, it may be an address."""
     subject = call.context.subject
     return fingerprint([subject, None if subject else call.transport.environ.get("REMOTE_ADDR")])
-
-
-def kept_environ(environ: Mapping[str, Any]) -> dict[str, str]:
-    """Return a request's URL, remote address, and the headers that say who sent it."""
-    return {
-        key: value
-        for key, value in environ.items()
-        if (key in KEPT or key.startswith(KEPT_PREFIXES))
-        and not key.startswith(MESSAGE_PREFIXES)
-        and isinstance(value, str)
-    }
 
 
 class SavedCall(msgspec.Struct):
@@ -83,7 +70,15 @@ class Credentials(msgspec.Struct):
         identity, transport = call.context.identity, call.transport
         grant_id = getattr(identity, "grant_id", None)
         scopes = sorted(identity.scopes) if identity and grant_id else []
-        return cls(kept_environ(transport.environ), transport.token, grant_id, scopes)
+        # The request's URL, its remote address, and the headers that say who sent it.
+        environ = {
+            key: value
+            for key, value in transport.environ.items()
+            if (key in KEPT or key.startswith(KEPT_PREFIXES))
+            and not key.startswith(MESSAGE_PREFIXES)
+            and isinstance(value, str)
+        }
+        return cls(environ, transport.token, grant_id, scopes)
 
 
 class SavedCaller(Transport):
@@ -99,7 +94,6 @@ class SavedCaller(Transport):
             "REQUEST_METHOD": "POST",
             "CONTENT_TYPE": "application/json",
             "wsgi.version": (1, 0),
-            "wsgi.input": io.BytesIO(),
             "wsgi.errors": sys.stderr,
             "wsgi.multithread": True,
             "wsgi.multiprocess": True,

@@ -6,9 +6,9 @@ A run claims a row by writing its token to `run`. It holds the row until someone
 import logging
 import secrets
 import time
-from collections.abc import Callable, Collection, Hashable, Iterator
-from contextlib import contextmanager, suppress
-from typing import Generic, TypeVar
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from typing import Any, Generic, TypeVar
 
 from sqlalchemy import Table, select
 
@@ -22,17 +22,27 @@ RENEWALS_PER_LEASE = 3
 DOUBT = 1 / 3
 
 
+@contextmanager
+def logging_errors(logger: logging.Logger, name: str) -> Iterator[None]:
+    """Keep a thread's loop going after an error. An outage has been logged already."""
+    try:
+        yield
+    except DatabaseDown:
+        pass
+    except Exception:
+        logger.exception("Exception in %s", name)
+
+
 class Lease:
-    """One run's hold on the row `id`, which lasts `seconds` from each renewal.
+    """One run's hold on the row `id`, which lasts `seconds` from each renewal."""
 
-    A `fenced` run counts as lost as soon as it could not renew, since its row may be run again.
-    """
+    # Whether the run is lost as soon as it could not renew, since its row may be run again.
+    fenced = False
 
-    def __init__(self, id: str, seconds: float, *, fenced: bool = False) -> None:
+    def __init__(self, id: str, seconds: float) -> None:
         self.id = id
         self.token = secrets.token_hex(8)
         self.seconds = seconds
-        self._fenced = fenced
         # These go by the monotonic clock.
         self.claimed_at = self.renewed_at = time.monotonic()
         self.lost_at: float | None = None
@@ -43,7 +53,7 @@ class Lease:
 
     def is_lost(self) -> bool:
         """Whether the run must stop."""
-        if self._fenced and time.monotonic() > self.renewed_at + self.seconds:
+        if self.fenced and time.monotonic() > self.renewed_at + self.seconds:
             self.revoke()
         return self.lost_at is not None
 
@@ -99,11 +109,8 @@ class LeaseKeeper(Generic[L]):
                     self._running = False
                     return
                 leases = [one for one in self._leases if not one.is_lost()]
-            try:
-                with suppress(DatabaseDown):
-                    self._tick(leases, seconds)
-            except Exception:
-                self._logger.exception("The MCP leases could not be renewed")
+            with logging_errors(self._logger, "the renewal of MCP leases"):
+                self._tick(leases, seconds)
 
     def _tick(self, leases: list[L], seconds: float) -> None:
         c, now = self._table.c, time.monotonic()
@@ -125,10 +132,7 @@ class LeaseKeeper(Generic[L]):
             self._on_tick(lease)
 
 
-K = TypeVar("K", bound=Hashable)
-
-
-class LateLeases(Generic[K]):
+class LateLeases:
     """Tells a holder that is dead from one that could not renew.
 
     Nobody can while the database is down, or while the app holds the lock of a SQLite file. So
@@ -138,11 +142,11 @@ class LateLeases(Generic[K]):
     def __init__(self, database: Database, seconds: float) -> None:
         self._database = database
         self._doubt = seconds * DOUBT
-        self._watched: dict[K, float] = {}
+        self._watched: dict[Any, float] = {}
         self._looked_at = 0.0
 
-    def find_dead(self, late: Collection[K]) -> list[K]:
-        """Return the dead among all `late` leases, each an id with the time that it ran out.
+    def find_dead(self, late: Collection[Any]) -> list[Any]:
+        """Return the dead among all `late` leases, each a row with its id and its end.
 
         Call it about once a second, from one thread.
         """

@@ -13,14 +13,13 @@ from typing import TypeVar
 from flask import Flask, request_started
 
 from ..app_state import AppState
-from ..database.engine import DatabaseDown
 from ..flask_compat import get_request
 from ..http.servers.default import WSGIServer
 from ..http.servers.detect import detect_server
 from ..process import PerProcess
 from ..runtime.call import CONTEXT_KEY
 from ..wire.errors import RETRY_SECONDS
-from .leases import RENEWALS_PER_LEASE, Lease
+from .leases import RENEWALS_PER_LEASE, Lease, logging_errors
 
 # How many runs that do not stop when told to may be replaced, for each thread of a pool.
 MAX_STUCK = 8
@@ -82,18 +81,19 @@ class ThreadPool:
         self._threads: dict[threading.Thread, Lease | None] = {}
         self._stuck: set[threading.Thread] = set()
         self._wakes = 0
-        self._polling = self.stopped = False
+        self.polling = self.stopped = False
         # The real one, once a request has shown which it is.
         self.server = WSGIServer({})
         with _restart_lock:
             _pools.add(self)
 
-    def start_polling(self) -> None:
-        """Call `poll` from now on, until the process stops."""
+    def start_polling(self, server: WSGIServer | None = None) -> None:
+        """Call `poll` from now on, until the process or its `server` stops."""
         with self._lock:
-            if not self._polling:
+            self.server = server or self.server
+            if not self.polling:
                 threading.Thread(target=_poll, args=[weakref.ref(self)], daemon=True).start()
-                self._polling = True
+                self.polling = True
 
     def is_stopping(self) -> bool:
         """Whether this process is on its way out."""
@@ -114,38 +114,31 @@ class ThreadPool:
                 self._threads[threading.current_thread()] = lease
 
     def wake(self, count: int = 1) -> None:
-        """Have `work` called `count` times, each as soon as a thread is free."""
+        """Have `work` called `count` times, each on a new thread as soon as there is room."""
         with self._lock:
             self._wakes = min(self._wakes + count, self._size)
             excess = max(len(self._stuck) - MAX_STUCK * self._size, 0)
-            room = self._size - excess - len(self._threads)
-            for _ in range(0 if self.is_stopping() else min(count, room)):
+            room = 0 if self.is_stopping() else self._size - excess - len(self._threads)
+            for _ in range(min(self._wakes, room)):
                 thread = threading.Thread(target=self._run, name=self._name, daemon=True)
                 self._threads[thread] = None
+                self._wakes -= 1
                 self._hold_restart()
                 thread.start()
 
     def _run(self) -> None:
         try:
-            while self._take_wake():
-                self._call(self._work)
+            with logging_errors(self._logger, self._name):
+                self._work()
         finally:
-            self._remove(threading.current_thread())
+            with self._lock:
+                self._stuck.discard(threading.current_thread())
+                self._replace(threading.current_thread())
 
-    def _take_wake(self) -> bool:
-        with self._lock:
-            if self._wakes and self.may_claim():
-                self._threads[threading.current_thread()] = None
-                self._wakes -= 1
-                return True
-            self._remove(threading.current_thread())
-            return False
-
-    def _remove(self, thread: threading.Thread) -> None:
-        with self._lock:
-            self._stuck.discard(thread)
-            self._threads.pop(thread, None)
-            self._hold_restart()
+    def _replace(self, thread: threading.Thread) -> None:
+        self._threads.pop(thread, None)
+        self.wake(0)
+        self._hold_restart()
 
     def _hold_restart(self) -> None:
         """Keep the server from replacing this worker while it has runs.
@@ -155,22 +148,14 @@ class ThreadPool:
         with _restart_lock:
             self.server.postpone_restart(any(pool._threads for pool in _pools))
 
-    def _call(self, function: Callable[[], float | None]) -> float | None:
-        try:
-            with suppress(DatabaseDown):
-                return function()
-        except Exception:
-            self._logger.exception("Exception in %s", self._name)
-        return None
-
     def _drop_stuck(self) -> None:
         with self._lock:
             for thread, lease in list(self._threads.items()):
                 if lease is None or lease.lost_at is None:
                     continue
                 if time.monotonic() - lease.lost_at > lease.seconds / RENEWALS_PER_LEASE:
-                    self._remove(thread)
                     self._stuck.add(thread)
+                    self._replace(thread)
                     message = "%s %s does not stop when told to. It leaves the pool, as %d have."
                     self._logger.error(message, self._name, lease.id, len(self._stuck))
 
@@ -189,9 +174,11 @@ def _poll(reference: "weakref.ref[ThreadPool]") -> None:
     """Poll until the process stops. Between polls it holds no app, so that one can be collected."""
     while (pool := reference()) and not pool.is_stopping():
         pool._drop_stuck()
-        pause = pool._call(pool._poll)
+        pause = 1.0
+        with logging_errors(pool._logger, pool._name):
+            pause = pool._poll()
         del pool
-        time.sleep(1 if pause is None else pause)
+        time.sleep(pause)
 
 
 def _stop_all() -> None:

@@ -4,24 +4,25 @@ import logging
 import os
 import re
 import sqlite3
-import tempfile
+import threading
 from collections import namedtuple
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 from weakref import WeakSet, finalize
 
-from sqlalchemy import create_engine, event, exc
-from sqlalchemy.dialects import sqlite
+from sqlalchemy import Table, create_engine, event, exc
+from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.engine import URL, Connection, Engine, make_url
 from sqlalchemy.pool import QueuePool
 
 from ..process import PerProcess
 from ..wire.errors import HTTPProtocolError, retry_later
 from .schema import Schema, is_current, upgrade
-from .sqlite import run_setup
+from .sqlite import create_private, run_setup
 
 # For a connection, for a write's lock, and for a place in the pool.
 TIMEOUT_SECONDS = 5
@@ -29,9 +30,13 @@ URL_ADVICE = "must be sqlite:///PATH or postgresql+DRIVER://HOST/NAME"
 # How SQLite and PostgreSQL say that a write does not fit on the disk.
 NO_ROOM = ("disk is full", "disk I/O error", "DiskFull")
 
+T = TypeVar("T")
+# A function that waits for its commit, and where its value goes.
+Write = tuple[Callable[[Connection], Any], Future[Any]]
+
 _engines: WeakSet[Engine] = WeakSet()
 # The connection that `find` keeps out of each pool, since a checkout costs more than its query.
-_spares: dict[Engine, Any] = {}
+_spares: dict[Engine, Connection] = {}
 
 
 class DatabaseDown(HTTPProtocolError):
@@ -78,6 +83,9 @@ class Database:
         self._logger = logger
         self._engine = PerProcess(self._make_engine)
         self._upgraded = False
+        self._waiting: list[Write] = []
+        self._committing = False
+        self._committed = threading.Condition()
 
     def may_exist(self) -> bool:
         """False for a SQLite file that nothing has made yet, which a mere look should not make."""
@@ -88,7 +96,7 @@ class Database:
         """Give a connection with no transaction, so that each statement sees the latest rows."""
         with self._logging_outage():
             if self.path and not self._upgraded:
-                _create_private(self.path)
+                create_private(self.path)
             with self._engine.get().connect() as connection:
                 if not self._upgraded and not is_current(connection, self._schema):
                     with self._transaction(connection):
@@ -105,19 +113,19 @@ class Database:
 
     def find(self, query: Any, values: dict[str, str]) -> Any:
         """Return the first row of a query that runs for each request, or None. See `execute`."""
-        if self.is_sqlite and self._upgraded:
-            with self._logging_outage():
-                engine = self._engine.get()
-                raw = _spares.pop(engine, None) or engine.raw_connection()
-                try:
-                    # Reading to the end ends the snapshot, so the next read sees every commit.
-                    rows = _execute_on_sqlite(raw, query, values).fetchall()
-                finally:
-                    if _spares.setdefault(engine, raw) is not raw:
-                        raw.close()
-            return _row_type(query)._make(rows[0]) if rows else None
-        with self.read() as connection:
-            return connection.execute(query, values).first()
+        if not (self.is_sqlite and self._upgraded):
+            with self.read() as connection:
+                return connection.execute(query, values).first()
+        with self._logging_outage():
+            engine = self._engine.get()
+            connection = _spares.pop(engine, None) or engine.connect()
+            try:
+                # Reading to the end ends the snapshot, so the next read sees every commit.
+                rows = self.execute(connection, query, values).fetchall()
+            finally:
+                if _spares.setdefault(engine, connection) is not connection:
+                    connection.close()
+        return _row_type(query)._make(rows[0]) if rows else None
 
     def execute(self, connection: Connection, statement: Any, values: dict[str, Any]) -> Any:
         """Run a frequent statement, which is built once, and return its cursor.
@@ -125,15 +133,68 @@ class Database:
         On SQLite this skips SQLAlchemy's execution, which costs more than the statement. So its
         values must need no conversion, as text, bytes and numbers do not.
         """
-        if self.is_sqlite:
-            return _execute_on_sqlite(connection.connection, statement, values)
-        return connection.execute(statement, values)
+        if not self.is_sqlite:
+            return connection.execute(statement, values)
+        sql, constants = _compile_for_sqlite(statement, *values)
+        return connection.connection.execute(sql, {**constants, **values})
 
     @contextmanager
     def write(self) -> Iterator[Connection]:
         """Give a connection in a transaction, which is committed unless the block raises."""
         with self.read() as connection, self._transaction(connection):
             yield connection
+
+    def upsert(self, table: Table, row: dict[str, Any], changes: dict[str, Any]) -> Any:
+        """Return a statement that inserts `row`, or makes `changes` to the row with its key."""
+        dialect: Any = sqlite if self.is_sqlite else postgresql
+        insert = dialect.insert(table).values(row)
+        return insert.on_conflict_do_update(index_elements=table.primary_key, set_=changes)
+
+    def change(self, statement: Any, values: dict[str, Any] | None = None) -> bool:
+        """Commit one statement, and return whether it met any row."""
+        return self.commit(lambda connection: connection.execute(statement, values).rowcount > 0)
+
+    def commit(self, work: Callable[[Connection], T]) -> T:
+        """Return the value of `work` once it is on the disk. It may be run twice, on any thread.
+
+        SQLite has one writer, and each commit waits for the disk. So one thread commits for all
+        that wait, which cuts the cost of a small task by a third. PostgreSQL does so by itself.
+        """
+        if not self.is_sqlite:
+            with self.write() as connection:
+                return work(connection)
+        outcome: Future[T] = Future()
+        with self._committed:
+            self._waiting.append((work, outcome))
+            self._committed.wait_for(lambda: outcome.done() or not self._committing)
+            if outcome.done():
+                return outcome.result()
+            self._committing = True
+        try:
+            self._commit_group(self._waiting)
+        finally:
+            with self._committed:
+                self._committing = False
+                self._committed.notify_all()
+        return outcome.result()
+
+    def _commit_group(self, group: list[Write]) -> None:
+        """Commit and remove the writes of `group`, with those that join it meanwhile."""
+        try:
+            with self.write() as connection:
+                values = [work(connection) for work, _ in group]
+        except Exception as error:
+            failed = [group.pop(0) for _ in range(len(group))]
+            for work, outcome in failed:
+                if len(failed) == 1 or type(error) is DatabaseDown:
+                    outcome.set_exception(error)
+                else:
+                    # One write's fault or size must not fail the others.
+                    self._commit_group([(work, outcome)])
+        else:
+            for value in values:
+                _, outcome = group.pop(0)
+                outcome.set_result(value)
 
     @contextmanager
     def _transaction(self, connection: Connection) -> Iterator[None]:
@@ -189,11 +250,6 @@ class Database:
         return engine
 
 
-def _execute_on_sqlite(raw: Any, statement: Any, values: dict[str, Any]) -> Any:
-    sql, constants = _compile_for_sqlite(statement, *values)
-    return raw.execute(sql, {**constants, **values})
-
-
 @cache
 def _compile_for_sqlite(statement: Any, *keys: str) -> tuple[str, dict[str, Any]]:
     compiled = statement.compile(dialect=sqlite.dialect(paramstyle="named"), column_keys=keys)
@@ -203,20 +259,6 @@ def _compile_for_sqlite(statement: Any, *keys: str) -> tuple[str, dict[str, Any]
 @cache
 def _row_type(query: Any) -> Any:
     return namedtuple("row", query.selected_columns.keys(), rename=True)
-
-
-def _create_private(path: Path) -> None:
-    """Create the file for its owner alone. SQLite gives its log the same mode."""
-    # Closing a descriptor drops this process's locks on the file, so it is linked in when closed.
-    if not path.exists():
-        path.parent.mkdir(parents=True, exist_ok=True)
-        descriptor, name = tempfile.mkstemp(dir=path.parent)
-        os.close(descriptor)
-        try:
-            with suppress(FileExistsError):
-                os.link(name, path)
-        finally:
-            os.unlink(name)
 
 
 def _configure_sqlite(connection: sqlite3.Connection, record: Any) -> None:

@@ -7,7 +7,7 @@ set aside for later, and the next goes on.
 
 import threading
 import time
-from collections import Counter, defaultdict, deque
+from collections import Counter
 from functools import partial
 
 import msgspec
@@ -16,7 +16,6 @@ from ..app_state import AppState
 from ..background.callers import SavedCaller
 from ..background.leases import Lease, LeaseKeeper
 from ..background.threads import ThreadPool, find_service
-from ..http.servers.default import WSGIServer
 from ..runtime.call import Call, ResultStream
 from ..runtime.encryption import decrypt, secret_keys
 from ..runtime.request_context import send_call_started
@@ -67,19 +66,12 @@ class EventService:
         self.at_work = threading.Semaphore(THREADS_AT_WORK)
         # Held by the one verification that needs no stream slot.
         self.verifying = threading.Lock()
-        # Whether this process serves HTTP. A command or a job only stores its events.
-        self.is_serving = False
         self._lock = threading.Lock()
-        # The subscriptions that were due at the last look, by host.
-        self._due: dict[str, deque[Row]] = {}
+        # The subscriptions that were due at the last look.
+        self._due: list[Row] = []
         self._is_stale = False
         # The turns that are running, by caller and by host.
         self._turns: Counter[str] = Counter()
-
-    def serve(self, server: WSGIServer) -> None:
-        """Begin to deliver, in a worker of `server`."""
-        self.threads.server, self.is_serving = server, True
-        self.threads.start_polling()
 
     def emit(self, name: str, value: object) -> None:
         """Store an event, and have it delivered."""
@@ -101,7 +93,8 @@ class EventService:
 
     def wake(self) -> None:
         """Look for what is due without waiting for the next poll."""
-        if self.is_serving and not self._is_stale:
+        # A command or a job only stores its events.
+        if self.threads.polling and not self._is_stale:
             self._is_stale = True
             self.threads.wake()
 
@@ -119,25 +112,18 @@ class EventService:
     def _look(self) -> int:
         """Queue the subscriptions that are due, and return how many they are."""
         self._is_stale = False
-        due: dict[str, deque[Row]] = defaultdict(deque)
         # During a deploy, an event that is new is left to the workers that know it.
-        for one in (found := self.store.due(list(self.app_state.catalog.events))):
-            due[one.host].append(one)
-        self._due = due
-        return len(found)
+        self._due = list(self.store.due(list(self.app_state.catalog.events)))
+        return len(self._due)
 
     def _take(self) -> Row | None:
         """Return the first subscription that is due, and whose host and caller have room."""
         with self._lock:
             due, turns = self._due, self._turns
-            for host, queue in due.items():
-                for index, one in enumerate(queue if turns[host] < THREADS_PER_HOST else ()):
-                    if turns[one.caller] < THREADS_PER_CALLER:
-                        turns.update([one.caller, host])
-                        del queue[index]
-                        if not queue:
-                            del due[host]
-                        return one
+            for index, (_, caller, host) in enumerate(due):
+                if turns[host] < THREADS_PER_HOST and turns[caller] < THREADS_PER_CALLER:
+                    turns.update([caller, host])
+                    return due.pop(index)
         return None
 
     def _work(self) -> None:
@@ -207,7 +193,7 @@ class Turn:
             cause = "It was stored under another SECRET_KEY. Add that to SECRET_KEY_FALLBACKS."
             raise ProtocolError(INTERNAL_ERROR, cause)
         due = [position for position, (_, at) in self._retries.items() if at <= now]
-        again = service.store.pick(row.name, due) if due else []
+        again = service.store.pick(row.name, due)
         pruned = set(due) - {event.position for event in again}
         self._retries = {key: one for key, one in self._retries.items() if key not in pruned}
         room = min(TURN_EVENTS, MAX_RETRIES - len(self._retries))

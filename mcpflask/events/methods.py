@@ -114,7 +114,7 @@ def poll(call: Call) -> ResultStream:
     params, entry, arguments = _read_request(call)
     (after, owed), store = params.read_cursor(), get_service(call.app_state).store
     start, new = store.read(entry.name, after, POLL_EVENTS, params.max_age)
-    again = store.pick(entry.name, owed, params.max_age) if owed else []
+    again = store.pick(entry.name, owed, params.max_age)
     position, room = start, call.app_state.settings.max_result_bytes
     found: list[Json] = []
     meta: Json = {}
@@ -218,32 +218,35 @@ def subscribe(call: Call) -> Json:
     row |= {"url": fingerprint(delivery.url), "host": fingerprint(urlsplit(delivery.url).netloc)}
     row |= {"caller": counted_as(call), "grant_id": credentials.grant_id}
     own = {one.id: one for one in service.store.find(s.caller == row["caller"])}
-    too_many = _exhausted("subscriptions", MAX_SUBSCRIPTIONS, "Unsubscribe from one.")
-    if id not in own and len(own) >= MAX_SUBSCRIPTIONS:
-        raise too_many
-
     subscriber = Subscriber(
         SavedCall.of(call), credentials, arguments, delivery.url, delivery.secret
     )
-    if id in own and (old := service.open(own[id])):
-        retiring = (old.secret, time.time() + messages.ROTATION_SECONDS)
-        subscriber.retiring = old.retiring if old.secret == subscriber.secret else retiring
     start, _ = service.store.read(entry.name, after, 1, params.max_age)
-    if not any((one.owner, one.url) == (row["owner"], row["url"]) for one in own.values()):
-        _verify(call, id, subscriber)
+    if old := own.get(id):
+        if before := service.open(old):
+            retiring = (before.secret, time.time() + messages.ROTATION_SECONDS)
+            subscriber.retiring = before.retiring if before.secret == delivery.secret else retiring
+        start, truncated = watermark(old.position, read_retries(old)), old.truncated
+        row |= {"truncated": False} if truncated else {}
+    elif len(own) >= MAX_SUBSCRIPTIONS:
+        raise _exhausted("subscriptions", MAX_SUBSCRIPTIONS, "Unsubscribe from one.")
+    else:
+        if not any((one.owner, one.url) == (row["owner"], row["url"]) for one in own.values()):
+            _verify(call, id, subscriber)
+        truncated = after not in (None, start)
+        # One that has lapsed may not be pruned yet.
+        service.store.end(s.id == id, s.expires_at <= time.time())
     keys = secret_keys(call.app_state.app)
     row["subscriber"] = encrypt(keys, f"subscription.v1.{id}", subscriber)
     row["expires_at"] = _expiry(call, params, credentials)
-    if (saved := service.store.save(row, start, MAX_SUBSCRIPTIONS)) is None:
-        raise too_many
+    service.store.save(row, start)
     service.wake()
-    is_new = saved.subscriber == row["subscriber"]
     return {
         "id": id,
         "refreshBefore": iso_time(row["expires_at"]),
-        "cursor": write_cursor(entry.name, watermark(saved.position, read_retries(saved))),
-        "truncated": after not in (None, start) if is_new else saved.truncated,
-        "deliveryStatus": {"active": True, "lastError": saved.last_error},
+        "cursor": write_cursor(entry.name, start),
+        "truncated": truncated,
+        "deliveryStatus": {"active": True, "lastError": old.last_error if old else None},
     }
 
 

@@ -36,7 +36,9 @@ def add_event_type(
 
 def _init_app(app_state: AppState) -> None:
     """Prepare one app of a server with events. This starts nothing, since a fork may follow."""
-    on_first_request(app_state.app, lambda server: get_service(app_state).serve(server))
+    on_first_request(
+        app_state.app, lambda server: get_service(app_state).threads.start_polling(server)
+    )
     app_state.checks.append(_check)
     app_state.on_configured.append(_follow_grants)
 

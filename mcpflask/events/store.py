@@ -24,16 +24,13 @@ from sqlalchemy import (
     Text,
     bindparam,
     case,
-    func,
     select,
 )
-from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.engine import Connection
 
 from ..app_state import AppState
 from ..background.leases import Lease
 from ..database.engine import Database, read_url
-from ..database.group_commit import GroupCommit
 from ..database.schema import Schema
 from ..wire.codec import Json
 
@@ -93,11 +90,7 @@ Retries = dict[int, tuple[int, float]]
 Row = Any
 
 h, e, s = heads.c, events.c, subscriptions.c
-SERVER, NAME, NOW = (
-    bindparam("of_server", type_=Text),
-    bindparam("of_name", type_=Text),
-    bindparam("now", type_=Float(53)),
-)
+SERVER, NAME, NOW = bindparam("of_server"), bindparam("of_name"), bindparam("now")
 HEAD = select(h.position).where(h.server == SERVER, h.name == NAME)
 ADVANCE = heads.update().where(h.server == SERVER, h.name == NAME).values(position=h.position + 1)
 APPEND = events.insert()
@@ -148,38 +141,35 @@ class EventStore:
 
     def __init__(self, app_state: AppState) -> None:
         self.database = open_database(app_state)
-        self._commits = GroupCommit(self.database)
         self._server = app_state.namespace
         self._ttl = app_state.settings.event_ttl
         self._pruned_at = -math.inf
 
-    def _log(self, name: str) -> Json:
-        return {"of_server": self._server, "of_name": name}
+    def _log(self, name: str, max_age: float = math.inf) -> Json:
+        """Return the parameters that stand for what is kept of a log."""
+        since = time.time() - min(self._ttl, max_age)
+        return {"of_server": self._server, "of_name": name, "since": since}
 
-    def _lock_head(self, connection: Connection, name: str) -> None:
-        """Lock the head of a log, and begin the log if it is new."""
-        dialect: Any = sqlite if self.database.is_sqlite else postgresql
+    def _begin_log(self, name: str) -> Any:
+        """Return the statement that begins a log, unless it has begun."""
         # It begins at the time, so that a cursor from a database that was lost lies before it.
         row = {"server": self._server, "name": name, "position": time.time_ns() // 1000}
-        insert = dialect.insert(heads).values(row)
-        connection.execute(
-            insert.on_conflict_do_update(index_elements=[h.server, h.name], set_={"name": name})
-        )
+        return self.database.upsert(heads, row, changes={"name": name})
 
     def append(self, name: str, value: bytes) -> None:
         """Add an event to its log, and return once it is on the disk."""
-        log, execute = self._log(name), self.database.execute
+        log, execute = {"of_server": self._server, "of_name": name}, self.database.execute
         row = {"server": self._server, "name": name, "id": f"evt_{secrets.token_hex(12)}"}
 
         def append(connection: Connection) -> None:
             while not execute(connection, ADVANCE, log).rowcount:
-                self._lock_head(connection, name)
+                connection.execute(self._begin_log(name))
             ((position,),) = execute(connection, HEAD, log)
             placed = {"position": position, "emitted_at": time.time(), "value": value}
             execute(connection, APPEND, {**row, **placed})
 
         self.prune()
-        self._commits.run(append)
+        self.database.commit(append)
 
     def read(
         self, name: str, after: int | None, limit: int, max_age: float = math.inf
@@ -188,27 +178,27 @@ class EventStore:
 
         That is `after`, unless the events there are too old. None stands for the present.
         """
-        log = {**self._log(name), "since": time.time() - min(self._ttl, max_age)}
+        log = self._log(name, max_age)
         with self.database.read() as connection:
             head = connection.scalar(HEAD, log)
             span = {"after": head if after is None else after, "head": head}
             rows = connection.execute(BETWEEN.limit(limit), {**log, **span}).all()
         if head is None:
-            self._commits.run(lambda connection: self._lock_head(connection, name))
+            self.database.change(self._begin_log(name))
             return self.read(name, after, limit, max_age)
         return rows[0].position - 1 if rows else head, rows
 
     def pick(self, name: str, positions: list[int], max_age: float = math.inf) -> Sequence[Row]:
         """Return those of the events at `positions` that are still kept."""
-        log = {**self._log(name), "since": time.time() - min(self._ttl, max_age)}
-        return self.database.rows(KEPT.where(e.position.in_(positions)), log)
+        query = KEPT.where(e.position.in_(positions))
+        return self.database.rows(query, self._log(name, max_age)) if positions else []
 
     def prune(self) -> None:
         """Delete the events and the subscriptions whose time is up, unless that was just done."""
         if (now := time.time()) - self._pruned_at > PRUNE_SECONDS:
             self._pruned_at = now
             old = events.delete().where(e.server == self._server, e.emitted_at < now - self._ttl)
-            self._commits.execute(old)
+            self.database.change(old)
             self.end(s.expires_at < now)
 
     def find(self, *conditions: Any) -> Sequence[Row]:
@@ -216,35 +206,19 @@ class EventStore:
         live = (s.server == self._server, s.expires_at > time.time())
         return self.database.rows(select(subscriptions).where(*live, *conditions), {})
 
-    def save(self, row: Json, position: int, limit: int) -> Row | None:
-        """Refresh a subscription, or begin it at `position`, and return it as it stood.
-
-        Return None if it is new, and its caller has `limit` already.
-        """
-        this, own = s.id == row["id"], (s.server == self._server, s.caller == row["caller"])
+    def save(self, row: Json, position: int) -> None:
+        """Refresh a subscription, or begin it at `position`."""
         # A refresh ends the pause after an outage, but not a turn.
         until = case((s.run.is_(None), 0), else_=s.lease_until)
-        resumed = {"lease_until": until, "failures": 0, "truncated": False}
-
-        def save(connection: Connection) -> Row | None:
-            self._lock_head(connection, row["name"])
-            connection.execute(subscriptions.delete().where(*own, s.expires_at <= time.time()))
-            if old := connection.execute(BY_ID.with_for_update(), {"of_id": row["id"]}).first():
-                connection.execute(subscriptions.update().where(this).values({**row, **resumed}))
-                return old
-            if connection.execute(select(func.count(s.id)).where(*own)).scalar_one() >= limit:
-                return None
-            new = {**row, "server": self._server, "position": position}
-            connection.execute(subscriptions.insert(), new)
-            return connection.execute(BY_ID, {"of_id": row["id"]}).first()
-
-        return self._commits.run(save)
+        resumed = {**row, "lease_until": until, "failures": 0}
+        new = {**row, "server": self._server, "position": position}
+        self.database.change(self.database.upsert(subscriptions, new, changes=resumed))
 
     def end(self, *conditions: Any) -> None:
         """Delete the subscriptions that meet `conditions`."""
         if self.database.may_exist():
             delete = subscriptions.delete().where(s.server == self._server, *conditions)
-            self._commits.execute(delete)
+            self.database.change(delete)
 
     def due(self, names: list[str]) -> Sequence[Row]:
         """Return the subscriptions to `names` that have something to deliver, and are free to."""
@@ -260,9 +234,9 @@ class EventStore:
             is_ours = connection.execute(CLAIM, held).rowcount
             return connection.execute(BY_ID, this).first() if is_ours else None
 
-        return self._commits.run(claim)
+        return self.database.commit(claim)
 
     def release(self, lease: Lease, changes: Json) -> None:
         """End a turn, and store `changes` unless another run has taken the subscription."""
         values = {**changes, "of_id": lease.id, "of_run": lease.token, "run": None}
-        self._commits.execute(RELEASE, values)
+        self.database.change(RELEASE, values)

@@ -5,7 +5,7 @@ Their call waits for its task, and passes on its progress and its questions.
 
 import time
 from collections.abc import Generator, Iterator
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from functools import partial
 
 import msgspec
@@ -22,17 +22,9 @@ from ..runtime.request_state import RequestState
 from ..runtime.task_start import TaskStart, has_tasks_extension, require_tasks_extension, start_task
 from ..wire.codec import Json, as_json, encode
 from ..wire.content import Progress, Result
-from ..wire.errors import HTTPProtocolError, ProtocolError, ToolError
-from .methods import (
-    UnknownTask,
-    answer_task,
-    create_task,
-    describe,
-    find_task,
-    status_message,
-    status_of,
-)
-from .service import get_service
+from ..wire.errors import ProtocolError, ToolError
+from .methods import UnknownTask, answer_task, create_task, describe, find_task
+from .service import get_service, serve_stdio
 from .tables import CANCELLED, INPUT_REQUIRED, WORKING, Task
 
 # How often a waiting call looks for a 2025 client's cancellation, and sends a keep-alive.
@@ -50,8 +42,7 @@ CAPABILITY = {
 def call_tool(call: Call) -> ResultStream:
     """Serve `tools/call`. For a tool that is no task, that is as ever."""
     tool, arguments = tools.find_tool(call)
-    if call.transport.name != "http":
-        get_service(call.app_state).serve_caller(call)
+    serve_stdio(call)
     is_wait = tool.function is wait_for_task
     if not (tool.options.task or is_wait):
         return (yield from tools.run_tool(call, tool, arguments))
@@ -143,33 +134,26 @@ def cancel_task(task_id: str) -> Result:
     text = "The task is cancelled. Work that it had done is not undone."
     if task.state != CANCELLED:
         text = f"The task had already {task.state}. Call wait_for_task to get its result."
-    return Result(text, structured={"task_id": task.id, "status": status_of(task), "message": text})
+    return Result(text, structured={"task_id": task.id, "status": task.status, "message": text})
 
 
 def wait_for(call: Call, task: Task) -> ResultStream:
     """Wait until a task ends or asks, for as long as is allowed, and return the call's result."""
-    if task.state in WORKING and call.app_state.settings.task_wait:
-        with ExitStack() as slot:
-            try:
-                slot.enter_context(call.transport.stream_slot())
-            except HTTPProtocolError:
-                return _handle(task)
-            ended = yield from _follow(call, task)
-        try:
-            if ended.state not in WORKING and call.context.identity:
+    try:
+        latest = task
+        if task.state in WORKING and call.app_state.settings.task_wait:
+            with call.transport.stream_slot():
+                latest = yield from _follow(call, task)
+            if latest.state not in WORKING and call.context.identity:
                 recheck(call, partial(find_task, task_id=task.id))
-        except ProtocolError:
-            # The token may only have expired, so the caller can come back with the next.
-            return _handle(task)
-        task = ended
+        task = get_service(call.app_state).store.with_result(latest)
+    except ProtocolError:
+        # No stream is free, the token has expired or the database is down. The task goes on.
+        return _handle(task)
     yield from _progress(call, task)
     if task.state in WORKING:
         return _handle(task)
-    if task.state == INPUT_REQUIRED:
-        return _questions(call, task)
-    with suppress(DatabaseDown):
-        return _final_result(get_service(call.app_state).store.with_result(task))
-    return _handle(task)
+    return _questions(call, task) if task.state == INPUT_REQUIRED else _final_result(task)
 
 
 def _follow(call: Call, task: Task) -> Generator[Event, None, Task]:
@@ -186,13 +170,11 @@ def _follow(call: Call, task: Task) -> Generator[Event, None, Task]:
             changed = subscription.take(min(left, BEAT_SECONDS, settings.keepalive))
             if transport.poll_cancelled():
                 raise Cancelled
-            if not changed:
-                yield None
-                continue
-            # The task was accepted, so at worst its caller gets the id to come back with.
-            with suppress(DatabaseDown):
+            if changed:
                 task = service.get(task.id) or task
-            yield from _progress(call, task)
+                yield from _progress(call, task)
+            else:
+                yield None
     return task
 
 
@@ -217,14 +199,12 @@ def _status_result(task_id: str, status: str, text: str) -> Json:
 
 
 def _handle(task: Task) -> Json:
-    message = status_message(task)
+    message = task.status_message()
     text = (
         f'{task.tool} is still running as a task. Call wait_for_task with task_id "{task.id}" '
         f"to get its result. Do not call {task.tool} again: that would start the work twice."
     )
-    return _status_result(
-        task.id, status_of(task), f"{text}\nProgress: {message}" if message else text
-    )
+    return _status_result(task.id, task.status, f"{text}\nProgress: {message}" if message else text)
 
 
 def _questions(call: Call, task: Task) -> Json:

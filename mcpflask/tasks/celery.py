@@ -4,35 +4,26 @@ Celery's results, retries and late acknowledgements are not used. They would los
 run a long one twice, so the row and its lease decide, as they do for threads.
 """
 
-from collections.abc import Iterator
 from typing import Any
 from weakref import WeakSet
 
-from celery import Celery, shared_task
+from celery import shared_task
 from celery.concurrency import prefork
 from celery.signals import worker_process_init, worker_ready
 
 from ..app_state import AppState
 from .queues import CELERY_TASK
-from .service import HTTP_LANE, get_service
+from .service import get_service
 
-_app_states: WeakSet[AppState] = WeakSet()
-
-
-def add_server(app_state: AppState) -> None:
-    """Let this process run a server's tasks, if it turns out to be a Celery worker."""
-    _app_states.add(app_state)
-
-
-def _servers_on_celery() -> Iterator[AppState]:
-    return (one for one in list(_app_states) if "celery" in one.app.extensions)
+# The servers whose tasks this process may run, if it turns out to be a Celery worker.
+servers: WeakSet[AppState] = WeakSet()
 
 
 def _run_task(celery_task: Any, server: str, task_id: str) -> None:
-    celery: Celery = celery_task.app
-    for app_state in _servers_on_celery():
-        if app_state.namespace == server and app_state.app.extensions["celery"] is celery:
-            _look_after(app_state)
+    for app_state in list(servers):
+        celery = app_state.app.extensions.get("celery")
+        if app_state.namespace == server and celery is celery_task.app:
+            get_service(app_state).threads.start_polling()
             get_service(app_state).run(task_id, by_turn=not celery_task.request.is_eager)
             return
     raise LookupError(
@@ -41,18 +32,14 @@ def _run_task(celery_task: Any, server: str, task_id: str) -> None:
     )
 
 
-def _look_after(app_state: AppState) -> None:
-    """Reap, prune and deliver again from here too, so that none of it waits for a request."""
-    if app_state.settings.task_queue == "celery":
-        get_service(app_state).serve_lane(HTTP_LANE)
-
-
 def _start_polling(sender: Any = None, **extra: object) -> None:
+    """Reap, prune and deliver again from here too, so that none of it waits for a request."""
     # The main process of this pool goes on forking, so its children poll.
     if isinstance(getattr(sender, "pool", None), prefork.TaskPool):
         return
-    for app_state in _servers_on_celery():
-        _look_after(app_state)
+    for app_state in list(servers):
+        if "celery" in app_state.app.extensions and app_state.settings.task_queue == "celery":
+            get_service(app_state).threads.start_polling()
 
 
 # A shared task reaches every Celery app, whether that is made before or after the MCP.

@@ -22,8 +22,8 @@ from ..wire.codec import Json, encode, iso_time, short_repr
 from ..wire.errors import INTERNAL_ERROR, INVALID_PARAMS, ProtocolError, retry_later
 from ..wire.messages import encode_message, read_params
 from ..wire.revisions import TASK_PROGRESS
-from .service import TaskService, get_service
-from .tables import COMPLETED, FAILED, INPUT_REQUIRED, LABEL, QUEUED, RUNNING, WORKING, Rounds, Task
+from .service import get_service
+from .tables import ENDED, INPUT_REQUIRED, LABEL, PROCESS_LANE, RUNNING, Rounds, Task
 
 TASK_ID = re.compile(r"[0-9a-f]{32}")
 MIN_POLL_MS, MAX_POLL_MS = 50, 5000
@@ -54,7 +54,7 @@ def create_task(call: Call, tool: Tool) -> Task:
     """Store `call` as a task, and hand it to its runner."""
     service, settings = get_service(call.app_state), call.app_state.settings
     lane = service.serve_caller(call)
-    if not (keys := service.secret_keys(lane)):
+    if call.transport.name == "http" and not call.app_state.app.secret_key:
         message = "Starting a task over HTTP needs SECRET_KEY. Set it in the app's config."
         call.app_state.app.logger.error(message)
         raise ProtocolError(INTERNAL_ERROR, message)
@@ -65,15 +65,16 @@ def create_task(call: Call, tool: Tool) -> Task:
         "id": task_id,
         "tool": tool.name,
         "owner": owner_of(call.context),
-        "caller": counted_as(call),
+        # What a process leaves behind must not fill the quota of the next.
+        "caller": lane if lane.startswith(PROCESS_LANE) else counted_as(call),
         "lane": lane,
         "idempotent": bool(tool.options.idempotent),
         "rounds": encode(Rounds(state)),
-        "call": encrypt(keys, LABEL + task_id, SavedCall.of(call)),
-        "credentials": encrypt(keys, LABEL + task_id, credentials),
+        "call": encrypt(service.keys, LABEL + task_id, SavedCall.of(call)),
+        "credentials": encrypt(service.keys, LABEL + task_id, credentials),
         "grant_id": credentials.grant_id,
     }
-    task = service.store.create(fields, service.offer_delay(lane))
+    task = service.store.create(fields)
     if task is None:
         message = (
             f"You have {settings.max_tasks_per_caller} unfinished tasks, so this one was not "
@@ -83,7 +84,7 @@ def create_task(call: Call, tool: Tool) -> Task:
         raise retry_later(429, message)
     # A row that cannot be withdrawn will be run, so its caller must be given its id.
     with suppress(DatabaseDown):
-        if not service.deliver(task, lane) and service.store.withdraw(task.id):
+        if not service.deliver(task) and service.store.withdraw(task.id):
             message = "The server's task queue is down, so nothing was started. Retry shortly."
             raise retry_later(503, message)
     return task
@@ -92,7 +93,6 @@ def create_task(call: Call, tool: Tool) -> Task:
 def find_task(call: Call, task_id: str) -> Task:
     """Return the caller's task, once its tool's guards have passed, or raise UnknownTask."""
     service = get_service(call.app_state)
-    lane = service.serve_caller(call)
     task = service.get(task_id) if TASK_ID.fullmatch(task_id) else None
     if task is None or task.owner != owner_of(call.context):
         raise UnknownTask(task_id)
@@ -102,48 +102,22 @@ def find_task(call: Call, task_id: str) -> Task:
         if call.guard_raised:
             raise retry_later(503, "The server cannot check the caller just now. Retry shortly.")
         raise UnknownTask(task_id)
-    if task.lane == lane and call.transport.one_off:
-        service.look_after(task, lane)
-    # A task that waits for an answer gets its credentials with that.
-    if task.state == QUEUED or (task.state == RUNNING and task.idempotent):
-        _renew_credentials(call, service, task, lane)
-    return task
-
-
-def _renew_credentials(call: Call, service: TaskService, task: Task, lane: str) -> None:
     # With no identity, anyone who has the id would make the task run with their own cookies.
-    if call.context.identity is None or lane != task.lane:
-        return
-    keys, current = service.secret_keys(lane), Credentials.of(call)
-    if keys and decrypt(keys, LABEL + task.id, task.credentials, Credentials) != current:
-        stored = encrypt(keys, LABEL + task.id, current)
-        service.store.renew_credentials(task.id, stored, current.grant_id)
+    may_renew = service.serve_caller(call) == task.lane and call.context.identity is not None
+    if may_renew and task.state not in ENDED and (task.state != RUNNING or task.idempotent):
+        label, current = LABEL + task.id, Credentials.of(call)
+        if decrypt(service.keys, label, task.credentials, Credentials) != current:
+            stored = encrypt(service.keys, label, current)
+            service.store.renew_credentials(task.id, stored, current.grant_id)
+    return task
 
 
 def answer_task(call: Call, task: Task, responses: Json) -> None:
     """Give a task the answers to its open questions. The last one queues its next run."""
-    if task.state != INPUT_REQUIRED:
-        return
     service = get_service(call.app_state)
-    lane = service.serve_caller(call)
-    _renew_credentials(call, service, task, lane)
-    if service.store.answer(task.id, responses, service.offer_delay(task.lane)):
+    if task.state == INPUT_REQUIRED and service.store.answer(task.id, responses):
         # If the queue is down, the answer is stored all the same, and it is offered again.
-        service.deliver(task, lane)
-
-
-def status_of(task: Task) -> str:
-    """Return the status that the protocol has for a task's state."""
-    return "working" if task.state in WORKING else task.state
-
-
-def status_message(task: Task) -> str | None:
-    """Return the message of a task's last report of progress, or else its numbers."""
-    if task.progress is None:
-        return None
-    last = task.reports()[-1]
-    numbers = (str(last[key]) for key in ("progress", "total") if key in last)
-    return last.get("message") or "/".join(numbers)
+        service.deliver(task)
 
 
 def describe(task: Task) -> Json:
@@ -153,20 +127,20 @@ def describe(task: Task) -> Json:
     kept_until = max(task.expires_at, task.lease_until or 0)
     fields: Json = {
         "taskId": task.id,
-        "status": status_of(task),
+        "status": task.status,
         "createdAt": iso_time(task.created_at),
         "lastUpdatedAt": iso_time(task.updated_at),
         "ttlMs": round((kept_until - task.created_at) * 1000),
         "pollIntervalMs": min(max(interval, MIN_POLL_MS), MAX_POLL_MS),
     }
-    if task.state == COMPLETED and task.result:
-        fields["result"] = msgspec.Raw(task.result)
-    elif task.state == FAILED and task.error:
+    if task.error:
         fields["error"] = msgspec.json.decode(task.error)
         fields["statusMessage"] = fields["error"]["message"]
+    elif task.result:
+        fields["result"] = msgspec.Raw(task.result)
     elif task.state == INPUT_REQUIRED:
         fields["inputRequests"] = task.open_questions().requests
-    elif task.state in WORKING and (message := status_message(task)):
+    elif task.state not in ENDED and (message := task.status_message()):
         fields["statusMessage"] = message
     return fields
 
@@ -233,10 +207,8 @@ def _find_if_allowed(call: Call, task_id: str) -> Task | None:
 
 def listen(call: Call) -> ResultStream:
     """Serve `subscriptions/listen`, with `taskIds` in its filter."""
-    if not call.app_state.settings.subscriptions:
-        return subscriptions.listen(call)
     task_ids = read_params(call.params, ListenParams).notifications.taskIds
-    if not task_ids:
+    if not (task_ids and call.app_state.settings.subscriptions):
         return subscriptions.listen(call)
     require_tasks_extension(call)
     if len(task_ids) > MAX_WATCHED:

@@ -7,10 +7,8 @@ stays queued is given to it again.
 import threading
 import time
 from concurrent.futures import Future, wait
-from contextlib import nullcontext
 from contextvars import copy_context
-
-from flask import current_app, has_app_context
+from typing import Any
 
 from ..app_state import AppState
 from ..wire.errors import RETRY_SECONDS
@@ -33,12 +31,11 @@ class Queue:
     def send(self, task_id: str) -> bool:
         """Give the queue an id, and return False if it is down or does not answer in time."""
         app, settings = self._app_state.app, self._app_state.settings
+        celery: Any = app.extensions.get("celery")
         try:
-            if settings.task_queue != "celery":
-                self._send_in_time(task_id)
-            elif (celery := app.extensions.get("celery")) is None:
+            if settings.task_queue == "celery" and celery is None:
                 raise LookupError("The app has no Celery. Put yours in app.extensions['celery'].")
-            elif celery.conf.task_always_eager:
+            if settings.task_queue == "celery" and celery.conf.task_always_eager:
                 celery.tasks[CELERY_TASK].apply((self._app_state.namespace, task_id))
             else:
                 self._send_in_time(task_id)
@@ -65,7 +62,7 @@ class Queue:
     def _send(self, task_id: str, sent: Future[None]) -> None:
         app, queue = self._app_state.app, self._app_state.settings.task_queue
         try:
-            with nullcontext() if has_app_context() and current_app == app else app.app_context():
+            with app.app_context():
                 (queue if callable(queue) else self._send_to_celery)(task_id)
         except Exception as error:
             sent.set_exception(error)

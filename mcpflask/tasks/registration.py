@@ -14,16 +14,15 @@ from ..runtime.call import Call
 from ..wire.codec import Json
 from ..wire.revisions import TASKS
 from . import calls, methods
-from .service import get_service
+from .service import get_service, serve_stdio
+from .tables import HTTP_LANE
 
 # Hosts give up on a call after about this long.
 HOST_TIMEOUT_SECONDS = 60
 
 
 def _list_tools(call: Call) -> Json:
-    # The first that a host asks of a stdio process, which learns only then whose tasks are its.
-    if call.transport.name != "http":
-        get_service(call.app_state).serve_caller(call)
+    serve_stdio(call)
     return list_page(call)
 
 
@@ -44,10 +43,6 @@ def enable_tasks(
     """Add the extension, its methods and its two tools to a server, unless it has them."""
     if TASKS in catalog.extensions:
         return
-    for name in catalog.tools.keys() & {"wait_for_task", "cancel_task"}:
-        raise ValueError(
-            f"a server with tasks has a tool {name!r} of its own. Give yours another name=."
-        )
     for name in catalog.methods.keys() & {method.name for method in METHODS}:
         raise ValueError(f"a server with tasks serves {name} itself. Remove that @mcp.method.")
     catalog.extensions[TASKS] = {}
@@ -60,15 +55,17 @@ def enable_tasks(
 
 def _init_app(app_state: AppState) -> None:
     """Prepare one app of a server with tasks. This starts nothing, since a fork may follow."""
-    on_first_request(app_state.app, lambda server: get_service(app_state).serve_http(server))
+    on_first_request(
+        app_state.app, lambda server: get_service(app_state).serve_lane(HTTP_LANE, server)
+    )
     app_state.checks.append(_check)
     app_state.on_configured.append(_follow_grants)
     # A Celery worker must know its tasks before the config is final, and has imported Celery.
     queues = (value for key, value in app_state.app.config.items() if key.endswith("_TASK_QUEUE"))
     if "celery" in sys.modules or "celery" in queues:
-        from .celery import add_server
+        from .celery import servers
 
-        add_server(app_state)
+        servers.add(app_state)
 
 
 def _follow_grants(app_state: AppState, settings: Settings) -> None:

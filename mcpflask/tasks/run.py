@@ -19,31 +19,25 @@ from ..wire.messages import replace_surrogates
 from .store import Run, failure
 from .tables import COMPLETED, FAILED, INPUT_REQUIRED, LABEL, QUEUED, Questions, Rounds
 
-# The state that a run leaves its task in, and the columns to write with that.
-Ending = tuple[str, Json]
-
 MAX_REPORTS = 32
 MAX_MESSAGE_LENGTH = 1000
 # With the default lease, the waits double from one second to a minute, and add up to seven.
 MAX_FAILED_STARTS = 12
 
 
-def run_task(app_state: AppState, run: Run, keys: SecretKeys) -> Ending | None:
-    """Run a claimed task until it ends or asks. Return None if the run lost its lease."""
+def run_task(app_state: AppState, run: Run, keys: SecretKeys) -> Json | None:
+    """Run a claimed task until it ends or asks. Return its ending, or None if its lease is lost."""
     task = run.task
     if task.tool not in app_state.tools:
-        return FAILED, failure(f"The task cannot run: the server no longer has {task.tool!r}.")
+        return failure(f"The task cannot run: the server no longer has {task.tool!r}.")
     saved = decrypt(keys, LABEL + task.id, run.call, SavedCall)
     credentials = decrypt(keys, LABEL + task.id, task.credentials, Credentials)
     if saved is None or credentials is None:
-        return FAILED, failure(
+        return failure(
             "The task cannot run: it was stored under another SECRET_KEY. Give every worker the "
             "same one, and keep an old one in SECRET_KEY_FALLBACKS."
         )
-    try:
-        return TaskCaller(app_state, saved, credentials, run).find_ending()
-    except Cancelled:
-        return None
+    return TaskCaller(app_state, saved, credentials, run).find_ending()
 
 
 class TaskCaller(SavedCaller):
@@ -74,20 +68,23 @@ class TaskCaller(SavedCaller):
         report = drop_none({"progress": progress, "total": total, "message": message})
         self._run.reports = [*self._run.reports[1 - MAX_REPORTS :], report]
 
-    def find_ending(self) -> Ending:
+    def find_ending(self) -> Json | None:
         """Run the task, and return how that leaves it."""
         try:
             result = self.run(self._run.task.owner, lambda call: dispatch(call, self._serve))
+        except Cancelled:
+            return None
         except ProtocolError as error:
             return self._failed(error)
         if signal := self._asked:
             rounds = self._rounds
             rounds.state.pending, rounds.responses, rounds.failed_starts = signal.pending, {}, 0
             questions = Questions(rounds.rename(signal.requests), len(rounds.state.answers))
-            return INPUT_REQUIRED, {"questions": encode(questions), "rounds": encode(rounds)}
+            asked = {"questions": encode(questions), "rounds": encode(rounds)}
+            return {"state": INPUT_REQUIRED, **asked}
         if self._broke and (ending := self._put_back()):
             return ending
-        return COMPLETED, {"result": encode({**result, "resultType": "complete"})}
+        return {"state": COMPLETED, "result": encode({**result, "resultType": "complete"})}
 
     def _serve(self, call: Call) -> ResultStream:
         call.params.pop("requestState", None)
@@ -107,11 +104,11 @@ class TaskCaller(SavedCaller):
         self._broke = not self._began and (call.guard_raised or not refused)
         return result
 
-    def _failed(self, error: ProtocolError) -> Ending:
+    def _failed(self, error: ProtocolError) -> Json:
         message = replace_surrogates(error.message).strip()
         if self._began:
             fields = drop_none({"code": error.code, "message": message, "data": error.data})
-            return FAILED, {"error": encode(fields)}
+            return {"state": FAILED, "error": encode(fields)}
         status = getattr(error, "status", 500 if error.code == INTERNAL_ERROR else 400)
         if (status == 429 or status >= 500) and (ending := self._put_back(always=status == 503)):
             return ending
@@ -121,9 +118,9 @@ class TaskCaller(SavedCaller):
             cause = f"its caller may no longer use {self._run.task.tool!r}."
         else:
             cause = f"the app refused its request. {message}"
-        return FAILED, failure(f"The task cannot run: {cause}", error.code)
+        return failure(f"The task cannot run: {cause}", error.code)
 
-    def _put_back(self, always: bool = False) -> Ending | None:
+    def _put_back(self, always: bool = False) -> Json | None:
         """Queue the task again with the time that it had left, unless it has had its tries."""
         rounds = msgspec.json.decode(self._run.rounds, type=Rounds)
         tries, rounds.failed_starts = rounds.failed_starts, rounds.failed_starts + 1
@@ -131,4 +128,4 @@ class TaskCaller(SavedCaller):
             return None
         offer_at = time.time() + self._run.seconds * min(2**tries, 60) / 30
         times = {"offer_at": offer_at, "expires_at": self._run.task.expires_at}
-        return QUEUED, {**times, "rounds": encode(rounds)}
+        return {"state": QUEUED, **times, "rounds": encode(rounds)}

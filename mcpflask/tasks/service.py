@@ -1,10 +1,14 @@
-"""One server's tasks in one process: handing them to a runner, running them, and reaping them."""
+"""One server's tasks in one process: handing them to a runner, running, watching and reaping them.
 
-import hashlib
-import math
+A task's lane says which processes may run it: those that serve HTTP, those of one caller on stdio,
+or only the one that made it.
+"""
+
+import secrets
+import threading
 import time
-from collections import deque
-from contextlib import suppress
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
 
 from ..app_state import AppState
@@ -13,21 +17,70 @@ from ..background.leases import RENEWALS_PER_LEASE, LateLeases, LeaseKeeper
 from ..background.threads import ThreadPool, find_service
 from ..database.engine import DatabaseDown, DatabaseFull
 from ..http.servers.default import WSGIServer
+from ..process import LazyThread
 from ..runtime.call import Call
 from ..runtime.encryption import SecretKeys, secret_keys
-from ..wire.codec import Json, encode
-from ..wire.errors import RETRY_SECONDS
+from ..runtime.listening import Subscription
+from ..wire.codec import Json
 from .queues import Queue
-from .run import Ending, run_task
-from .store import BATCH, CLAIM, CLAIM_IN_EXCHANGE, CLAIM_OFFERED, Run, TaskStore, failure, is_tied
-from .tables import ENDED, FAILED, PROCESS_LANE, QUEUED, RUNNING, Task, tasks
-from .watcher import TaskWatcher
+from .run import run_task
+from .store import BATCH, CLAIM, CLAIM_IN_EXCHANGE, CLAIM_OFFERED, Run, TaskStore, failure
+from .tables import ENDED, HTTP_LANE, PROCESS_LANE, QUEUED, RUNNING, Task, tasks
 
 EXTENSION_KEY = "mcpflask.tasks"
-HTTP_LANE = "http"
 POLL_SECONDS = 1
+WATCH_SECONDS = 0.1
 MAX_RERUNS = 3
 MAY_HAVE_HAPPENED = "Some or all of its work may have happened. Check before you start it again."
+
+
+class TaskWatcher:
+    """Wakes the streams that wait for tasks to change, with a task's id as the topic.
+
+    One thread reads all their rows. The bus would not do, since a queue's worker may have none.
+    """
+
+    def __init__(self, store: TaskStore) -> None:
+        self._store = store
+        self._lock = threading.Lock()
+        self._thread = LazyThread()
+        self._watched: dict[Subscription, set[str]] = {}
+
+    @contextmanager
+    def watching(self, subscription: Subscription, task_ids: Collection[str]) -> Iterator[None]:
+        """Tell `subscription` of each task at once, and then whenever it may have changed."""
+        with self._lock:
+            self._thread.ensure_running(self._run)
+            self._watched[subscription] = set(task_ids)
+        try:
+            for task_id in task_ids:
+                subscription.receive(task_id, None)
+            yield
+        finally:
+            with self._lock:
+                del self._watched[subscription]
+
+    def notify(self, changed: set[str]) -> None:
+        """Wake the streams that watch any of these tasks."""
+        for subscription, task_ids in self._watched.copy().items():
+            for task_id in task_ids & changed:
+                subscription.receive(task_id, None)
+
+    def _run(self) -> None:
+        seen: set[tuple[str, int, float]] = set()
+        while True:
+            time.sleep(WATCH_SECONDS)
+            with self._lock:
+                if not self._watched:
+                    return self._thread.retire()
+                task_ids = set().union(*self._watched.values())
+            try:
+                before, seen = seen, self._store.versions(list(task_ids))
+                self.notify({task_id for task_id, _, _ in before ^ seen})
+            except DatabaseDown:
+                # A stream may have failed to read a change, so all are told when it is back.
+                seen = set()
+                time.sleep(POLL_SECONDS)
 
 
 class TaskService:
@@ -39,78 +92,48 @@ class TaskService:
         self._logger = logger = app_state.app.logger
         self._ttl = f"{settings.task_ttl:g} s ({settings.key('task_ttl')})"
         self._pause = min(POLL_SECONDS, settings.task_lease / RENEWALS_PER_LEASE)
-        self.watcher = TaskWatcher(lambda task_ids: self.store.versions(task_ids))
-        self.store: TaskStore = TaskStore(app_state, self.watcher.notify)
+        self.store = TaskStore(app_state)
+        self.watcher = TaskWatcher(self.store)
         size = settings.task_threads
         self.threads = ThreadPool("mcpflask-task", size, self._work, self.poll, logger)
         self._keepers_store = TaskStore(app_state)
         self._keeper = LeaseKeeper(self._keepers_store.database, tasks, logger, self._tick)
-        self._late: LateLeases[tuple[str, float]] = LateLeases(
-            self.store.database, settings.task_lease
-        )
-        self._queue = None if settings.task_queue == "threads" else Queue(app_state)
-        # The lanes that this process looks after, with the key of one that is tied to it.
-        self.lanes: dict[str, bytes | None] = {}
-        self._lanes_renewed_at = -math.inf
-        # The tasks of a command, which runs its own and looks after no lane.
-        self._own: deque[str] = deque()
+        self._late = LateLeases(self.store.database, settings.task_lease)
+        self._queue = Queue(app_state)
+        # The lanes whose tasks this process runs in its threads.
+        self.lanes: set[str] = set()
+        self._own_lane = PROCESS_LANE + secrets.token_hex(16)
+        self._own_key = secrets.token_bytes(32)
 
-    def serve_http(self, server: WSGIServer) -> None:
-        """Take up the tasks that came over HTTP, in a worker of `server`."""
-        self.threads.server = server
-        self.serve_lane(HTTP_LANE)
+    @property
+    def keys(self) -> SecretKeys:
+        """The keys to the tasks, the one to encrypt with first."""
+        return secret_keys(self._app_state.app) or [self._own_key]
 
-    def serve_lane(self, lane: str, key: bytes | None = None) -> None:
-        """From now on, take up the queued tasks of `lane`, and reap and prune all tasks."""
-        self.lanes[lane] = key
-        self.threads.start_polling()
-
-    def serve_caller(self, call: Call) -> str:
-        """Return the lane of `call`, which this process looks after if it is one that stays."""
-        transport, key = call.transport, None
-        if transport.name == "http":
-            lane = HTTP_LANE
-        elif call.app_state.app.secret_key or not (key := transport.fallback_secret_key):
-            lane = f"local:{owner_of(call.context)}"
-        else:
-            lane = PROCESS_LANE + hashlib.sha256(key).hexdigest()[:32]
-        if lane not in self.lanes and (key or not transport.one_off):
-            self.serve_lane(lane, key)
+    def serve_lane(self, lane: str, server: WSGIServer | None = None) -> str:
+        """From now on, take up the queued tasks of `lane`, and reap and prune all. Return it."""
+        if not self.store.uses_queue(lane):
+            self.lanes.add(lane)
+        self.threads.start_polling(server)
         return lane
 
-    def secret_keys(self, lane: str) -> SecretKeys:
-        """Return the keys to the tasks of `lane`, the one to encrypt with first."""
-        if is_tied(lane):
-            return [key] if (key := self.lanes.get(lane)) else []
-        return secret_keys(self._app_state.app)
+    def serve_caller(self, call: Call) -> str:
+        """Serve the lane in which `call` would start a task, and return it."""
+        if call.transport.name == "http":
+            return self.serve_lane(HTTP_LANE)
+        lane = f"local:{owner_of(call.context)}"
+        # A command is about to exit, so it must run no task but its own.
+        is_command = call.transport.one_off and not self.store.uses_queue(lane)
+        is_tied = is_command or not self._app_state.app.secret_key
+        return self.serve_lane(self._own_lane if is_tied else lane)
 
-    def _uses_queue(self, lane: str) -> bool:
-        return self._queue is not None and not is_tied(lane)
-
-    def offer_delay(self, lane: str) -> float:
-        """Return how long a task that has just been delivered is left alone by pollers."""
-        return self._settings.task_lease if self._uses_queue(lane) else 0
-
-    def deliver(self, task: Task, lane: str | None = None) -> bool:
-        """Hand a queued task to its runner, and return False if the queue refuses it.
-
-        `lane` is that of the current call, which may run the task without looking after its lane.
-        """
-        if self._queue and not is_tied(task.lane):
+    def deliver(self, task: Task) -> bool:
+        """Hand a queued task to its runner, and return False if the queue refuses it."""
+        if self.store.uses_queue(task.lane):
             return self._queue.send(task.id)
-        if task.lane == lane and lane not in self.lanes:
-            self._own.append(task.id)
         if not self.threads.claim_delay():
             self.threads.wake()
         return True
-
-    def look_after(self, task: Task, lane: str) -> None:
-        """Do a poller's part for a task, in a command, which has none."""
-        is_stale = time.time() - task.updated_at > RETRY_SECONDS
-        if task.state == RUNNING:
-            self._reap()
-        elif task.state == QUEUED and is_stale and not self._uses_queue(task.lane):
-            self.deliver(task, lane)
 
     def cancel(self, task_id: str) -> None:
         """Cancel a task, unless it has ended."""
@@ -118,14 +141,22 @@ class TaskService:
         self._keeper.revoke(task_id)
 
     def get(self, task_id: str) -> Task | None:
-        """Return a task as it stands. One whose time has run out has failed, or is gone."""
+        """Return a task as it stands. One that cannot go on has failed, and an old one is gone."""
         task = self.store.get(task_id)
-        if task is None or task.state == RUNNING or task.expires_at >= time.time():
+        if task is None or task.state == RUNNING:
             return task
+        is_expired = task.expires_at < time.time()
         if task.state in ENDED:
-            return None
-        what = "No worker took the task" if task.state == QUEUED else "Nobody answered the task"
-        self.store.fail(task, f"{what} within {self._ttl}. Make the call again.")
+            return None if is_expired else task
+        if is_expired:
+            what = "No worker took the task" if task.state == QUEUED else "Nobody answered the task"
+            cause = f"{what} within {self._ttl}. Make the call again."
+        elif task.lane.startswith(PROCESS_LANE) and task.lane != self._own_lane:
+            advice = "Set SECRET_KEY for tasks that outlive it."
+            cause = f"The task ended with its process. {advice} {MAY_HAVE_HAPPENED}"
+        else:
+            return task
+        self.store.move(task, failure(cause))
         return self.store.get(task_id)
 
     def run(self, task_id: str, *, by_turn: bool = False) -> None:
@@ -135,14 +166,11 @@ class TaskService:
             if run := self.store.claim(CLAIM_IN_EXCHANGE if by_turn else CLAIM, {"task": task_id}):
                 self._run(run)
 
-    def _offer(self) -> Json | None:
-        lanes = " ".join(lane for lane in list(self.lanes) if not self._uses_queue(lane))
-        return {"lanes": lanes, "due": time.time() - self.threads.claim_delay()} if lanes else None
+    def _offer(self) -> Json:
+        return {"lanes": " ".join(self.lanes), "due": time.time() - self.threads.claim_delay()}
 
     def _work(self) -> None:
-        if self._own:
-            return self.run(self._own.popleft())
-        run = self.store.claim(CLAIM_OFFERED, offer) if (offer := self._offer()) else None
+        run = self.store.claim(CLAIM_OFFERED, self._offer())
         while run:
             run = self._run(run)
 
@@ -150,24 +178,24 @@ class TaskService:
         """Run a claimed task, and return the next that this thread has claimed."""
         self.threads.note_run(run)
         with self._keeper.keeping(run):
-            ending = run_task(self._app_state, run, self.secret_keys(run.task.lane))
-            return self._finish(run, ending) if ending else None
+            ending = run_task(self._app_state, run, self.keys)
+            following = self._finish(run, ending) if ending else None
+        self.watcher.notify({run.id})
+        return following
 
-    def _finish(self, run: Run, ending: Ending) -> Run | None:
+    def _finish(self, run: Run, ending: Json) -> Run | None:
         """Store how a run ended. The work is done, so this waits for a database that is down."""
-        offer = self._offer() if self.threads.may_claim() and not run.is_lost() else None
         deadline = time.monotonic() + self._settings.task_ttl
         while time.monotonic() < deadline:
+            goes_on = self.threads.may_claim() and not run.is_lost()
             try:
-                return self.store.finish(run, *ending, offer)
+                return self.store.finish(run, ending, self._offer() if goes_on else None)
             except DatabaseFull:
                 cause = "The task ran, but the server's disk has no room for its result."
                 with suppress(DatabaseDown):
-                    return self.store.finish(run, FAILED, failure(f"{cause} {MAY_HAVE_HAPPENED}"))
+                    return self.store.finish(run, failure(f"{cause} {MAY_HAVE_HAPPENED}"))
             except DatabaseDown:
                 pass
-            # By the time that it is back, this process may be stopping.
-            offer = None
             if self.threads.is_stopping():
                 deadline = min(deadline, time.monotonic() + run.seconds)
             time.sleep(self._pause)
@@ -177,55 +205,46 @@ class TaskService:
         """Write a run's progress, and end it once it is past its time."""
         if time.monotonic() - run.claimed_at > self._settings.task_ttl:
             cause = f"The task did not end within {self._ttl}."
-            self._keepers_store.finish(run, FAILED, failure(f"{cause} {MAY_HAVE_HAPPENED}"))
+            self._keepers_store.finish(run, failure(f"{cause} {MAY_HAVE_HAPPENED}"))
             self._logger.error("An MCP task of %r has failed. %s", run.task.tool, cause)
             run.revoke()
         elif (reports := run.reports) is not run.written:
-            self._keepers_store.report(run, encode(reports))
+            self._keepers_store.report(run, reports)
             run.written = reports
 
     def poll(self) -> float:
-        """Reap, prune and take up what is due. Return how long to wait until the next time."""
-        tied = [lane for lane in list(self.lanes) if is_tied(lane)]
-        age = time.monotonic() - self._lanes_renewed_at
-        is_due = age > self._settings.task_lease / RENEWALS_PER_LEASE
-        if tied and is_due and self.store.database.may_exist():
-            self._lanes_renewed_at = time.monotonic()
-            self.store.renew_lanes(tied)
-        if offer := self._offer():
-            self.threads.wake(self.store.count_offered(offer, self._settings.task_threads))
-        for task_id in self.store.undelivered() if self._queue else ():
-            if self._queue and self.store.put_off(task_id) and not self._queue.send(task_id):
-                self.store.offer_at(task_id, time.time())
-                break
-        return 0 if self._reap() > BATCH // 2 else self._pause
-
-    def _reap(self) -> int:
-        """End or queue the tasks whose time or worker is gone. Return how many were pruned."""
+        """Take up what is due, reap and prune. Return how long to wait until the next time."""
+        if self.lanes:
+            self.threads.wake(self.store.count_offered(self._offer()))
+        if self.store.uses_queue(HTTP_LANE):
+            self.store.deliver_again(self._queue.send)
         overdue = self.store.overdue()
-        for task_id, state, lease_until in overdue:
-            if lease_until is None and state not in ENDED:
-                self.get(task_id)
-        late = [(task_id, lease_until) for task_id, _, lease_until in overdue if lease_until]
-        for task_id, lease_until in self._late.find_dead(late):
-            if (task := self.store.get(task_id)) and task.lease_until == lease_until:
+        for row in overdue:
+            if row.lease_until is None and row.state not in ENDED:
+                self.get(row.id)
+        for row in self._late.find_dead([row for row in overdue if row.lease_until]):
+            if (task := self.store.get(row.id)) and task.lease_until == row.lease_until:
                 self._end_lost(task)
-        if ended := [task_id for task_id, state, _ in overdue if state in ENDED]:
+        if ended := [row.id for row in overdue if row.state in ENDED]:
             self.store.prune(ended)
-        return len(ended)
+        return 0 if len(ended) > BATCH // 2 else self._pause
 
     def _end_lost(self, task: Task) -> None:
-        if is_tied(task.lane):
-            advice = "Set SECRET_KEY for tasks that outlive it."
-            self.store.fail(task, f"The task ended with its process. {advice} {MAY_HAVE_HAPPENED}")
-        elif task.idempotent and task.lost_runs < MAX_RERUNS:
-            if self.store.requeue(task, self.offer_delay(task.lane)):
+        if task.idempotent and task.lost_runs < MAX_RERUNS:
+            if self.store.move(task, {"state": QUEUED, "lost_runs": task.lost_runs + 1}):
                 self._logger.warning("An MCP task of %r lost its worker, and is queued.", task.tool)
                 self.deliver(task)
         else:
             times = f" {task.lost_runs + 1} times" if task.lost_runs else ""
-            if self.store.fail(task, f"The task's worker was lost{times}. {MAY_HAVE_HAPPENED}"):
+            message = f"The task's worker was lost{times}. {MAY_HAVE_HAPPENED}"
+            if self.store.move(task, failure(message)):
                 self._logger.error("An MCP task of %r lost its worker, and has failed.", task.tool)
 
 
 get_service = partial(find_service, EXTENSION_KEY, TaskService)
+
+
+def serve_stdio(call: Call) -> None:
+    """Take up the caller's tasks on stdio, where only a request shows who that is."""
+    if call.transport.name != "http" and not call.transport.one_off:
+        get_service(call.app_state).serve_caller(call)

@@ -16,7 +16,6 @@ from sqlalchemy.engine import Connection
 from ..app_state import AppState
 from ..background.leases import Lease
 from ..database.engine import Database
-from ..database.group_commit import GroupCommit
 from ..wire.codec import Json, encode
 from ..wire.errors import INTERNAL_ERROR
 from .tables import (
@@ -55,13 +54,14 @@ READ_AS = {
 TASK_COLUMNS = [READ_AS.get(name, c[name]) for name in Task.__struct_fields__]
 OURS = c.server == bindparam("ours")
 THE_TASK = and_(c.id == bindparam("task"), OURS)
-UNFINISHED = and_(OURS, c.caller > "")
 SHARED = ~c.lane.startswith(PROCESS_LANE)
 GET = select(*TASK_COLUMNS).where(THE_TASK)
 COUNT = select(func.count()).where(OURS, c.caller == bindparam("whose"))
 INSERT = tasks.insert()
 # The columns to set are the parameters that it is executed with.
-CHANGE = tasks.update().where(THE_TASK).values(revision=c.revision + 1)
+UPDATE = tasks.update().where(THE_TASK)
+CHANGE = UPDATE.values(revision=c.revision + 1)
+CANCEL = tasks.update().where(OURS, c.caller > "").values(revision=c.revision + 1)
 CHANGE_HELD = CHANGE.where(c.run == bindparam("holder"))
 OVERDUE = union_all(
     select(c.id, c.state, c.lease_until).where(OURS, c.lease_until < bindparam("now")),
@@ -93,76 +93,55 @@ CLAIM_IN_EXCHANGE = CLAIMABLE.where(
 class Run(Lease):
     """The lease on a task, with what its run needs of the row and has reported since."""
 
-    def __init__(
-        self, task: Task, call: bytes, rounds: bytes, seconds: float, *, fenced: bool
-    ) -> None:
-        super().__init__(task.id, seconds, fenced=fenced)
+    def __init__(self, task: Task, call: bytes, rounds: bytes, seconds: float) -> None:
+        super().__init__(task.id, seconds)
         self.task, self.call, self.rounds = task, call, rounds
         # Replaced and never changed, since the keeper's thread reads it.
         self.reports = self.written = task.reports()
 
 
 def failure(message: str, code: int = INTERNAL_ERROR) -> Json:
-    """Return the columns of a task that fails for a cause outside its handler."""
+    """Return the ending of a task that fails for a cause outside its handler."""
     result = {"content": [{"type": "text", "text": message}], "isError": True}
-    return {"error": encode({"code": code, "message": message}), "result": encode(result)}
-
-
-def is_tied(lane: str) -> bool:
-    """Whether the tasks of `lane` end with the process that made them."""
-    return lane.startswith(PROCESS_LANE)
+    error = {"code": code, "message": message}
+    return {"state": FAILED, "error": encode(error), "result": encode(result)}
 
 
 class TaskStore:
     """One server's tasks. Any method may raise DatabaseDown.
 
     An `offer` is which tasks a thread may take: those in its `lanes` that were offered by `due`.
+    An `ending` is the `state` that a task is left in, and other columns to write with that.
     """
 
-    def __init__(
-        self, app_state: AppState, on_change: Callable[[str], None] = lambda task_id: None
-    ) -> None:
+    def __init__(self, app_state: AppState) -> None:
         app, self._settings = app_state.app, app_state.settings
         self.database = Database(self._settings.database_url, app.instance_path, SCHEMA, app.logger)
-        self._commits = GroupCommit(self.database)
         self._server = app_state.namespace
-        self._on_change = on_change
         self._last_caller = ""
 
     def _read(self, query: Any, **parameters: Any) -> list[Any]:
         return self.database.rows(query, {**parameters, "ours": self._server})
 
     def _write(self, statement: Any, **parameters: Any) -> bool:
-        return self._commits.execute(statement, {**parameters, "ours": self._server})
+        return self.database.change(statement, {**parameters, "ours": self._server})
 
-    def _execute(self, connection: Connection, statement: Any, values: Json) -> Any:
-        return self.database.execute(connection, statement, {**values, "ours": self._server})
+    def _execute(self, connection: Connection, statement: Any, **parameters: Any) -> Any:
+        return self.database.execute(connection, statement, {**parameters, "ours": self._server})
 
-    def _change(self, statement: Any, task_id: str, values: Json) -> bool:
-        if changed := self._write(statement, task=task_id, **values):
-            self._on_change(task_id)
-        return changed
+    def uses_queue(self, lane: str) -> bool:
+        """Whether the tasks of `lane` are run by a queue's workers, and not in threads."""
+        return self._settings.task_queue != "threads" and not lane.startswith(PROCESS_LANE)
 
-    def _idle(self, state: str, lane: str, delay: float = 0) -> Json:
-        """Return the columns of a task that no run holds, and that is yet to end."""
+    def _at_rest(self, ending: Json, lane: str = "") -> Json:
+        """Return all the columns to write for a task that no run holds."""
         now = time.time()
-        return {
-            "state": state,
-            "run": None,
-            "updated_at": now,
-            "expires_at": now + self._settings.task_ttl,
-            "lease_until": now + self._settings.task_lease if is_tied(lane) else None,
-            "offer_at": now + delay if state == QUEUED else None,
-        }
-
-    def _ended(self, state: str) -> Json:
-        cleared = ("caller", "run", "lease_until", "offer_at", "questions", "grant_id")
-        return {
-            **dict.fromkeys((*cleared, "credentials", "rounds", "call")),
-            "state": state,
-            "updated_at": time.time(),
-            "expires_at": time.time() + self._settings.task_ttl,
-        }
+        columns: Json = dict.fromkeys(("run", "lease_until", "offer_at", "questions"))
+        if ending["state"] in ENDED:
+            columns |= dict.fromkeys(("caller", "grant_id", "credentials", "rounds", "call"))
+        elif ending["state"] == QUEUED:
+            columns["offer_at"] = now + self._settings.task_lease if self.uses_queue(lane) else now
+        return {**columns, "updated_at": now, "expires_at": now + self._settings.task_ttl, **ending}
 
     def get(self, task_id: str) -> Task | None:
         """Return the task, or None if there is none."""
@@ -177,22 +156,22 @@ class TaskStore:
         rows = self._read(select(c.result).where(THE_TASK), task=task.id)
         return replace(task, result=rows[0].result) if rows else task
 
-    def create(self, fields: Json, delay: float) -> Task | None:
+    def create(self, fields: Json) -> Task | None:
         """Store a queued task, or return None if its caller has as many as are allowed."""
-        row = {**fields, **self._idle(QUEUED, fields["lane"], delay), "server": self._server}
+        row = self._at_rest({**fields, "state": QUEUED, "server": self._server}, fields["lane"])
         row |= {"revision": 1, "lost_runs": 0, "created_at": row["updated_at"]}
 
         def insert(connection: Connection) -> Task | None:
             if not self.database.is_sqlite:
                 lock = func.pg_advisory_xact_lock(CALLER_LOCK, func.hashtext(row["caller"]))
                 connection.execute(select(lock))
-            count = self._execute(connection, COUNT, {"whose": row["caller"]})
-            if count.fetchone()[0] >= self._settings.max_tasks_per_caller:
+            (count,) = self._execute(connection, COUNT, whose=row["caller"]).fetchone()
+            if count >= self._settings.max_tasks_per_caller:
                 return None
             self.database.execute(connection, INSERT, row)
-            return Task(**{name: row[name] for name in Task.__struct_fields__ if name in row})
+            return Task(*map(row.get, Task.__struct_fields__))
 
-        return self._commits.run(insert)
+        return self.database.commit(insert)
 
     def withdraw(self, task_id: str) -> bool:
         """Delete a task that no run has touched, and return whether it was one."""
@@ -200,10 +179,10 @@ class TaskStore:
 
     def renew_credentials(self, task_id: str, credentials: bytes, grant_id: str | None) -> None:
         """Replace the credentials of a task that has not ended."""
-        unfinished = tasks.update().where(THE_TASK, c.state.not_in(ENDED))
+        unfinished = UPDATE.where(c.state.not_in(ENDED))
         self._write(unfinished, task=task_id, credentials=credentials, grant_id=grant_id)
 
-    def answer(self, task_id: str, responses: Json, delay: float) -> bool:
+    def answer(self, task_id: str, responses: Json) -> bool:
         """Take the answers to open questions. Return whether that has queued the task."""
         key = {"task": task_id, "ours": self._server}
         asking = select(c.lane, c.questions, c.rounds).where(THE_TASK, c.state == INPUT_REQUIRED)
@@ -221,121 +200,91 @@ class TaskStore:
                 rounds.responses[rounds.keys[one]] = responses[one]
             values = {"questions": encode(questions), "updated_at": time.time()}
             if not questions.requests:
-                values = {**self._idle(QUEUED, row.lane, delay), "questions": None}
+                values = self._at_rest({"state": QUEUED}, row.lane)
             connection.execute(CHANGE, {**key, **values, "rounds": encode(rounds)})
-        self._on_change(task_id)
         return not questions.requests
 
     def cancel(self, task_id: str) -> bool:
         """End a task as cancelled, and return False if it had ended already."""
-        return self._change(CHANGE.where(c.state.not_in(ENDED)), task_id, self._ended(CANCELLED))
+        return self._write(CANCEL.where(c.id == task_id), **self._at_rest({"state": CANCELLED}))
 
     def cancel_granted(self, grant_ids: Collection[str]) -> None:
         """Cancel the tasks of grants that have ended. One that is running may finish its work."""
-        query = select(c.id).where(UNFINISHED, c.state != RUNNING, c.grant_id.in_(grant_ids))
-        for row in self._read(query):
-            self.cancel(row.id)
+        waiting = CANCEL.where(c.state != RUNNING, c.grant_id.in_(grant_ids))
+        self._write(waiting, **self._at_rest({"state": CANCELLED}))
+
+    def move(self, task: Task, ending: Json) -> bool:
+        """End or queue a task, and return False if it has changed since it was read."""
+        # A renewal leaves the revision as it is, so the lease is compared too.
+        unchanged = CHANGE.where(c.revision == task.revision, c.lease_until == task.lease_until)
+        return self._write(unchanged, task=task.id, **self._at_rest(ending, task.lane))
 
     def claim(self, query: Any, values: Json) -> Run | None:
         """Take the lease of the task that one of the CLAIM queries finds, if it finds one."""
-        return self._commits.run(partial(self._claim, query, values))
+        return self.database.commit(partial(self._claim, query, values))
 
     def _claim(self, query: Any, values: Json, connection: Connection) -> Run | None:
         now, seconds = time.time(), self._settings.task_lease
-        values = {**values, "now": now, "after": self._last_caller}
-        row = self._execute(connection, query, values).fetchone()
-        if row is None:
+        found = self._execute(connection, query, **values, now=now, after=self._last_caller)
+        if (row := found.fetchone()) is None:
             return None
         self._last_caller, call, rounds, *columns = row
-        task = Task(*columns)
+        run = Run(Task(*columns), call, rounds, seconds)
         # Only an idempotent task is ever run again, and no worker is cut off from a file alone.
-        fenced = task.idempotent and not self.database.is_sqlite
-        run = Run(task, call, rounds, seconds, fenced=fenced)
+        run.fenced = run.task.idempotent and not self.database.is_sqlite
         held = {"state": RUNNING, "run": run.token, "lease_until": now + seconds, "offer_at": None}
-        self._execute(connection, CHANGE, {**held, "task": task.id, "updated_at": now})
+        self._execute(connection, CHANGE, **held, task=run.id, updated_at=now)
         return run
 
-    def report(self, run: Run, progress: bytes) -> None:
+    def report(self, run: Run, progress: list[Json]) -> None:
         """Store a run's progress."""
-        values = {"progress": progress, "reported_at": time.time()}
-        with self.database.write() as connection:
-            own = reports.update().where(reports.c.run == run.token)
-            if not connection.execute(own, values).rowcount:
-                connection.execute(reports.insert(), {**values, "run": run.token})
+        row = {"run": run.token, "progress": encode(progress), "reported_at": time.time()}
+        self.database.change(self.database.upsert(reports, row, changes=row))
 
-    def finish(self, run: Run, state: str, values: Json, offer: Json | None = None) -> Run | None:
-        """End a run with its task in `state`, if the run still holds the lease.
+    def finish(self, run: Run, ending: Json, offer: Json | None = None) -> Run | None:
+        """End a run, if it still holds the lease.
 
         Claim the next of `offer` in the same commit, which saves a busy thread half of its waits.
         """
-        base = self._ended(state) if state in ENDED else self._idle(state, run.task.lane)
-        base["progress"] = encode(run.reports) if run.reports else None
-        own = {"task": run.id, "holder": run.token}
+        columns = self._at_rest(ending, run.task.lane)
+        columns["progress"] = encode(run.reports) if run.reports else None
 
         def finish_and_claim(connection: Connection) -> Run | None:
-            self._execute(connection, CHANGE_HELD, {**own, **base, **values})
+            self._execute(connection, CHANGE_HELD, task=run.id, holder=run.token, **columns)
             return self._claim(CLAIM_OFFERED, offer, connection) if offer else None
 
-        claimed = self._commits.run(finish_and_claim)
-        self._on_change(run.id)
-        return claimed
+        return self.database.commit(finish_and_claim)
 
-    def renew_lanes(self, lanes: Collection[str]) -> None:
-        """Note that the process of `lanes` lives, on their tasks that no run holds."""
-        idle = (c.lease_until.is_not(None), c.lane.in_(lanes), c.state != RUNNING)
-        until = time.time() + self._settings.task_lease
-        self._write(tasks.update().where(OURS, *idle), lease_until=until)
-
-    def overdue(self) -> list[tuple[str, str, float | None]]:
+    def overdue(self) -> list[Any]:
         """Return the id and state of some tasks whose time has run out, or else whose lease has."""
         return self._read(OVERDUE, now=time.time())
 
     def prune(self, task_ids: Collection[str]) -> None:
         """Delete ended tasks, and the progress of their runs."""
-        self._write(tasks.delete().where(OURS, c.id.in_(task_ids), c.state.in_(ENDED)))
+        self._write(tasks.delete().where(OURS, c.id.in_(task_ids)))
         old = reports.c.reported_at < time.time() - self._settings.task_ttl
         self._write(reports.delete().where(old))
 
-    def _change_unchanged(self, task: Task, values: Json) -> bool:
-        # A renewal leaves the revision as it is, so the lease is compared too.
-        same = (c.revision == task.revision, c.lease_until == task.lease_until)
-        return self._change(CHANGE.where(*same), task.id, values)
-
-    def fail(self, task: Task, message: str) -> bool:
-        """End a task as failed, unless it has changed since it was read."""
-        return self._change_unchanged(task, {**self._ended(FAILED), **failure(message)})
-
-    def requeue(self, task: Task, delay: float) -> bool:
-        """Queue a task whose run was lost, unless it has changed since it was read."""
-        values = {**self._idle(QUEUED, task.lane, delay), "lost_runs": task.lost_runs + 1}
-        return self._change_unchanged(task, values)
-
-    def count_offered(self, offer: Json, limit: int) -> int:
-        """Return how many tasks are on offer, up to `limit`."""
-        query = select(c.id).where(IN_TIME, ON_OFFER).limit(limit)
+    def count_offered(self, offer: Json) -> int:
+        """Return how many tasks are on offer, up to as many as there are threads."""
+        query = select(c.id).where(IN_TIME, ON_OFFER).limit(self._settings.task_threads)
         return len(self._read(query, now=time.time(), **offer))
 
-    def undelivered(self) -> list[str]:
-        """Return the ids that a queue should be given again."""
-        query = select(c.id).where(OURS, c.offer_at <= time.time(), SHARED).order_by(c.offer_at)
-        return [row.id for row in self._read(query.limit(BATCH))]
-
-    def put_off(self, task_id: str) -> bool:
-        """Put off a task's next delivery, and return False if another process just has.
-
-        The wait doubles, so that a long backlog does not fill the broker with copies.
-        """
+    def deliver_again(self, send: Callable[[str], bool]) -> None:
+        """Send a queue the ids of tasks that have stayed queued, until it refuses one."""
         now = time.time()
+        stale = select(c.id).where(OURS, c.offer_at <= now, SHARED).order_by(c.offer_at)
+        # The wait doubles, so that a long backlog does not fill the broker with copies.
         later = 2 * now + self._settings.task_lease - c.updated_at
-        due = tasks.update().where(THE_TASK, c.offer_at <= now)
-        return self._write(due.values(offer_at=later), task=task_id)
+        # Of the processes that poll, only one can put a task off.
+        put_off = UPDATE.where(c.offer_at <= now).values(offer_at=later)
+        for row in self._read(stale.limit(BATCH)):
+            if self._write(put_off, task=row.id) and not send(row.id):
+                self._write(UPDATE.where(c.state == QUEUED), task=row.id, offer_at=time.time())
+                return
 
-    def offer_at(self, task_id: str, when: float) -> None:
-        """Set when a queued task is next given to the queue."""
-        self._write(tasks.update().where(THE_TASK, c.state == QUEUED), task=task_id, offer_at=when)
-
-    def versions(self, task_ids: list[str]) -> dict[str, object]:
-        """Return, for each of these tasks that exists, a value that changes when it does."""
+    def versions(self, task_ids: list[str]) -> set[Any]:
+        """Return the id of each of these tasks, with its revision and the time of its update."""
         query = select(c.id, c.revision, READ_AS["updated_at"])
         batches = (task_ids[start : start + BATCH] for start in range(0, len(task_ids), BATCH))
-        return {row.id: row for ids in batches for row in self._read(query.where(c.id.in_(ids)))}
+        return {row for ids in batches for row in self._read(query.where(c.id.in_(ids)))}

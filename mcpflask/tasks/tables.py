@@ -15,7 +15,8 @@ COMPLETED, FAILED, CANCELLED = "completed", "failed", "cancelled"
 WORKING = (QUEUED, RUNNING)
 ENDED = (COMPLETED, FAILED, CANCELLED)
 
-# Begins the lane of a task that only the process that made it has the key to.
+HTTP_LANE = "http"
+# Begins the lane of a task that only the process that made it may run.
 PROCESS_LANE = "process:"
 # With a task's id, what its columns are encrypted for.
 LABEL = "task.v1."
@@ -48,7 +49,7 @@ tasks = Table(
     Column("updated_at", Time, nullable=False),
     # When it fails if it is still queued or unanswered, or is pruned if it has ended.
     Column("expires_at", Time, nullable=False),
-    # When its run is taken for dead. In a process's lane, when that process is.
+    # When its run is taken for dead.
     Column("lease_until", Time),
     # While it is queued: when any worker may take it, or the queue is given its id again.
     Column("offer_at", Time),
@@ -113,6 +114,19 @@ class Task(msgspec.Struct, frozen=True):
     # A large one is left out until `TaskStore.with_result`.
     result: bytes | None = None
     credentials: bytes | None = None
+
+    @property
+    def status(self) -> str:
+        """The status that the protocol has for its state."""
+        return "working" if self.state in WORKING else self.state
+
+    def status_message(self) -> str | None:
+        """Return the message of its last report of progress, or else that report's numbers."""
+        if self.progress is None:
+            return None
+        last = self.reports()[-1]
+        numbers = (str(last[key]) for key in ("progress", "total") if key in last)
+        return last.get("message") or "/".join(numbers)
 
     def reports(self) -> list[Json]:
         """Return the latest reports of progress, oldest first."""

@@ -64,7 +64,7 @@ def service(app, mcp):
 @pytest.fixture
 def threadless(monkeypatch):
     """Nothing is delivered but by `deliver`."""
-    monkeypatch.setattr(ThreadPool, "start_polling", lambda self: None)
+    monkeypatch.setattr(ThreadPool, "start_polling", lambda self, server=None: None)
     monkeypatch.setattr(ThreadPool, "wake", lambda self, count=1: None)
 
 

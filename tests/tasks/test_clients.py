@@ -4,6 +4,7 @@ import pytest
 from protocol import LEGACY, MODERN
 
 from mcpflask import Identity, Progress, ProtocolError, confirm
+from mcpflask.tasks.service import get_service
 from mcpflask.testing import RequestFailed
 
 
@@ -62,10 +63,16 @@ def test_call_command_follows_a_task_with_its_progress_and_questions(app, comman
     assert (failed.exit_code, failed.stderr) == (1, "Error: The disk is full.\n")
 
 
-def test_command_takes_up_no_other_task(command, service):
+def test_command_takes_up_no_other_task(command, other, service):
+    stopped, client_of = other()
+    stopped.tool(lambda: None, name="broken", task=True)
+    get_service(stopped._app_state(None)).threads.stop()
+    queued = [client_of(transport).start("broken") for transport in ("stdio", "http")]
     assert command("list").exit_code == 0
+    assert not service().threads.polling
     assert command("call", "broken").exit_code == 1
-    assert service().lanes == {}
+    service().threads.stop()
+    assert [service().get(id).state for id in queued] == ["queued", "queued"]
 
 
 @pytest.mark.parametrize(

@@ -110,7 +110,7 @@ def test_lost_task_fails_and_its_late_worker_writes_nothing(
     id = client.start("job")
     claim = lose_worker(id)
     assert "may have happened" in client.failure(id)
-    service().store.finish(claim, "completed", {"result": b"{}"})
+    service().store.finish(claim, {"state": "completed", "result": b"{}"})
     assert "may have happened" in client.host.failure("wait_for_task", {"task_id": id})
 
 
@@ -310,20 +310,17 @@ def test_each_process_takes_up_only_the_tasks_of_its_own_kind_and_caller(
         assert {service().get(id).state for id in ids[index + 1 :]} <= {"queued"}
 
 
-@pytest.mark.slow
-def test_without_a_secret_key_a_stdio_task_lives_and_ends_with_its_process(
-    app, mcp, make_host, service, overrun, other
+def test_without_a_secret_key_a_stdio_task_ends_with_its_process_and_fills_no_quota(
+    app, mcp, make_host, service, other
 ):
-    app.config.update(SECRET_KEY=None, MCP_TASK_LEASE=0.3)
+    app.config.update(SECRET_KEY=None, MCP_MAX_TASKS_PER_CALLER=1)
     mcp.tool(lambda: confirm("Sure?"), name="job", task=True)
     client = TaskClient(make_host("stdio", MODERN))
     id = client.start("job")
-    client.settled(id)
-    first = service().store.get(id).lease_until
-    eventually(lambda: service().store.get(id).lease_until > first + 0.3)
+    assert client.settled(id)["status"] == "input_required"
     service().threads.stop()
     restarted, client_of = other()
     restarted.tool(lambda: confirm("Sure?"), name="job", task=True)
     client = client_of("stdio")
-    eventually(lambda: client.get(id)["status"] == "failed")
+    client.start("job")
     assert "Set SECRET_KEY" in client.failure(id)
