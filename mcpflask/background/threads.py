@@ -38,7 +38,7 @@ def find_service(key: str, make: Callable[[AppState], S], app_state: AppState) -
     return services[app_state.blueprint].get()
 
 
-def on_first_request(app: Flask, start: Callable[[WSGIServer], None]) -> None:
+def on_first_request(app: Flask, start: Callable[[WSGIServer], object]) -> None:
     """Call `start` in each process that serves, which only a request shows. Threads may race."""
     started: set[int] = set()
 

@@ -118,13 +118,13 @@ class Database:
                 return connection.execute(query, values).first()
         with self._logging_outage():
             engine = self._engine.get()
-            connection = _spares.pop(engine, None) or engine.connect()
+            spare = _spares.pop(engine, None) or engine.connect()
             try:
                 # Reading to the end ends the snapshot, so the next read sees every commit.
-                rows = self.execute(connection, query, values).fetchall()
+                rows = self.execute(spare, query, values).fetchall()
             finally:
-                if _spares.setdefault(engine, connection) is not connection:
-                    connection.close()
+                if _spares.setdefault(engine, spare) is not spare:
+                    spare.close()
         return _row_type(query)._make(rows[0]) if rows else None
 
     def execute(self, connection: Connection, statement: Any, values: dict[str, Any]) -> Any:

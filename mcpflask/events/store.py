@@ -90,7 +90,9 @@ Retries = dict[int, tuple[int, float]]
 Row = Any
 
 h, e, s = heads.c, events.c, subscriptions.c
-SERVER, NAME, NOW = bindparam("of_server"), bindparam("of_name"), bindparam("now")
+SERVER: Any = bindparam("of_server")
+NAME: Any = bindparam("of_name")
+NOW: Any = bindparam("now")
 HEAD = select(h.position).where(h.server == SERVER, h.name == NAME)
 ADVANCE = heads.update().where(h.server == SERVER, h.name == NAME).values(position=h.position + 1)
 APPEND = events.insert()

@@ -169,7 +169,7 @@ class TaskStore:
             if count >= self._settings.max_tasks_per_caller:
                 return None
             self.database.execute(connection, INSERT, row)
-            return Task(*map(row.get, Task.__struct_fields__))
+            return msgspec.convert(row, Task)
 
         return self.database.commit(insert)
 
