@@ -9,16 +9,16 @@ import inspect
 import sys
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from importlib import import_module
 from pathlib import PurePath
 from typing import Any, get_origin
 
 from ..extras import require
 from ..wire.codec import Json
-from .hints.annotations import bound_names, check_callable, signature_of
+from .hints.annotations import bound_names, default_maker, parameters_of, signature_of
 from .hints.generics import is_subclass, members_of, split_notes, without_aliases
-from .hints.input import class_input, parameters_input, with_defaults
+from .hints.input import class_input, parameters_input
 from .hints.output import hint_output
-from .hints.parameters import default_maker, parameters_of
 from .hints.pydantic_hints import is_field, is_pydantic
 from .interface import (
     DEFAULT_RULES,
@@ -53,24 +53,26 @@ def _is_marshmallow(declared: Any) -> bool:
     return True
 
 
-def _is_file_storage(declared: Any) -> bool:
+def _is_file(declared: Any) -> bool:
     module = sys.modules.get("werkzeug.datastructures")
-    return module is not None and is_subclass(declared, module.FileStorage)
+    return is_subclass(declared, (PurePath, module.FileStorage) if module else PurePath)
 
 
-# Whatever no row recognises is a type hint.
-BACKENDS = (
-    Backend(_is_raw, ".raw", verbatim=True),
-    Backend(_is_marshmallow, ".marshmallow"),
-    Backend(is_pydantic, ".pydantic.shapes", loads_object=True),
-    Backend(lambda declared: is_subclass(declared, PurePath), ".files"),
-    Backend(_is_file_storage, ".files", loads_object=True),
-)
+# Each back end's module, and what recognises its declarations without importing its library.
+BACKENDS = {
+    ".raw": _is_raw,
+    ".marshmallow": _is_marshmallow,
+    ".pydantic": is_pydantic,
+    ".files": _is_file,
+}
 
 
 def find_backend(declared: Any) -> Backend | None:
-    """Return the row of `BACKENDS` that recognises `declared`, or None for a plain type hint."""
-    return next((backend for backend in BACKENDS if backend.recognises(declared)), None)
+    """Return the back end that recognises `declared`, or None for a plain type hint."""
+    for module, recognises in BACKENDS.items():
+        if recognises(declared):
+            return import_module(module, __package__)
+    return None
 
 
 def validation_faults(error: BaseException) -> list[Fault] | None:
@@ -122,25 +124,20 @@ def handler_input(
     handler cannot take what `declared` loads.
     """
     signature = signature_of(function)
-    check_callable(function, signature)
     if declared is None:
         shape = parameters_input(parameters_of(function, signature, described), rules, find_backend)
     else:
         shape = _declared_input(function, signature, without_aliases(declared), rules, described)
     bound = bound_names(function)
-    return _refusing(shape, bound) if bound else shape
-
-
-def _refusing(shape: Input, bound: frozenset[str]) -> Input:
-    """Return `shape` so that nothing that `**kwargs` takes replaces what a partial has bound."""
 
     def load(arguments: Json) -> Any:
         loaded = shape.load(arguments)
+        # Nothing that `**kwargs` takes may replace what a partial has bound.
         if isinstance(loaded, dict) and (sent := sorted(bound & loaded.keys())):
             raise ValidationError([Fault("is set by the server. Leave it out", (sent[0],))])
         return loaded
 
-    return replace(shape, load=load)
+    return replace(shape, load=load) if bound else shape
 
 
 def _declared_input(
@@ -153,8 +150,8 @@ def _declared_input(
     parameters = signature.parameters.values()
     named = {p.name: p for p in parameters if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)}
     takes_any = any(p.kind is p.VAR_KEYWORD for p in parameters)
-    backend = find_backend(declared)
-    verbatim = backend is not None and backend.verbatim
+    # The author's own schema is published unchanged, and may allow keys by omission.
+    verbatim = isinstance(declared, Mapping)
     absent_as = {name: None if p.default is p.empty else p.default for name, p in named.items()}
     accepted = None if takes_any else frozenset(named)
     shape = input_of(declared, replace(rules, accepted=accepted, defaults=absent_as))
@@ -174,7 +171,7 @@ def _declared_input(
         generated_open = shape.schema.get("additionalProperties") and not verbatim
         if generated_open and not takes_any:
             raise TypeError("input= includes unknown keys. Add **kwargs, or pass unknown=.")
-    elif bare and (backend is None or backend.loads_object) and (len(needed) > 1 or not named):
+    elif bare and not (verbatim or _is_marshmallow(declared)) and (len(needed) > 1 or not named):
         raise TypeError(f"input= gives one object, {declared!r}. Take it as the one parameter.")
     for key, member in () if verbatim else shape.schema["properties"].items():
         if description := described.get(shape.renamed.get(key, key)):
@@ -184,6 +181,9 @@ def _declared_input(
 
     def load(arguments: Json) -> Any:
         loaded = shape.load(arguments)
-        return with_defaults({**absent, **loaded}, defaults) if isinstance(loaded, dict) else loaded
+        if not isinstance(loaded, dict):
+            return loaded
+        fresh = {name: make() for name, make in defaults.items() if name not in loaded}
+        return {**absent, **fresh, **loaded}
 
     return replace(shape, load=load) if absent or defaults else shape

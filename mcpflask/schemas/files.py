@@ -60,7 +60,8 @@ def make_output(cls: type) -> Output:
             raise ValidationError([Fault(f"is a {type(value).__name__}, not a path")])
         return encode(os.fspath(value))
 
-    return Output({"type": "string"}, dump, dump)
+    schema = {"type": "string"}
+    return Output(schema, dump, dump, schema)
 
 
 def file_storage_input(file_storage: Callable[..., Any], rules: InputRules) -> Input:
@@ -68,14 +69,12 @@ def file_storage_input(file_storage: Callable[..., Any], rules: InputRules) -> I
     validate = ArgumentValidator(file_schema(rules), rules)
 
     def load(value: Any) -> Any:
-        fields, faults = validate.load(value), list[Fault]()
-        filename, data = _read_filename(fields["filename"], faults), _read_data(fields, faults)
+        fields = validate.load(value)
+        filename, data = _read_filename(fields["filename"]), _read_data(fields)
         mime_type = fields.get("mime_type") or _default_mime_type(filename, fields)
         if not MIME_TYPE.fullmatch(mime_type):
             text = f'must be a type such as "image/png", not {short_repr(mime_type)}'
-            faults.append(Fault(text, ("mime_type",)))
-        if faults:
-            raise ValidationError(faults)
+            raise ValidationError([Fault(text, ("mime_type",))])
         return file_storage(
             BytesIO(data), filename, content_type=mime_type, content_length=len(data)
         )
@@ -83,21 +82,20 @@ def file_storage_input(file_storage: Callable[..., Any], rules: InputRules) -> I
     return Input(validate.root, load)
 
 
-def _read_filename(sent: str, faults: list[Fault]) -> str:
+def _read_filename(sent: str) -> str:
     """Return the last component of a name, so that it cannot lead out of a folder."""
     filename = sent.replace("\\", "/").rpartition("/")[2]
     if filename.strip() in ("", ".", "..") or CONTROL_CHARACTER.search(filename):
         text = f'must be a file\'s name such as "notes.txt", not {short_repr(sent)}'
-        faults.append(Fault(text, ("filename",)))
+        raise ValidationError([Fault(text, ("filename",))])
     return filename
 
 
-def _read_data(fields: Json, faults: list[Fault]) -> bytes:
+def _read_data(fields: Json) -> bytes:
     text, encoded = fields.get("text"), fields.get("base64")
     # A model that fills in every property gives "" for the one that it does not use.
     if (text and encoded) or (text is None and encoded is None):
-        faults.append(Fault("must have exactly one of text and base64"))
-        return b""
+        raise ValidationError([Fault("must have exactly one of text and base64")])
     if not encoded:
         return str(text or "").encode()
     # The `base64` command wraps its lines, and models leave the padding off.
@@ -106,8 +104,7 @@ def _read_data(fields: Json, faults: list[Fault]) -> bytes:
         return b64decode(digits + "=" * (-len(digits) % 4), altchars="-_", validate=True)
     except ValueError:
         problem = f"must be base64, not {short_repr(encoded)}. Send plain text as text"
-        faults.append(Fault(problem, ("base64",)))
-        return b""
+        raise ValidationError([Fault(problem, ("base64",))]) from None
 
 
 def _default_mime_type(filename: str, fields: Json) -> str:

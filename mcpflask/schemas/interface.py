@@ -3,9 +3,8 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from importlib import import_module
 from itertools import islice
-from typing import Any, Literal
+from typing import Any, Literal, Protocol
 
 import msgspec
 
@@ -58,10 +57,6 @@ class Fault(msgspec.Struct):
     path: tuple[str | int, ...] = ()
     # The value is so far past its greatest size that no other validator should read it.
     decisive: bool = False
-
-    def hide_value(self) -> None:
-        """Stop quoting the value, which is a secret."""
-        self.text = self.text.partition(", not ")[0]
 
     def __str__(self) -> str:
         steps = (f"[{step}]" if isinstance(step, int) else f".{step[:60]}" for step in self.path)
@@ -134,38 +129,24 @@ class Output:
     dump: Callable[[Any], bytes]
     # The same, from data that a view has serialised already.
     redump: Callable[[Any], bytes]
-    # The schema that `redump` goes by, where it has more to hide than `schema` says.
-    filter: Json | None = None
+    # The schema that `redump` goes by, whose keywords of our own say what more to hide.
+    marked: Json
     # Whether a tuple is declared, so that one is data and no view's `(body, status)`.
     is_tuple: bool = False
 
 
-class Backend(msgspec.Struct, frozen=True):
-    """One way of declaring a shape: a row of the table in `backends.py`.
+class Backend(Protocol):
+    """One way of declaring a shape: a module that the table in `backends.py` names.
 
-    Inside a type hint, a class that `recognises` accepts is loaded by its `make_input` and dumped
-    by its `make_output`. There its schema need not be an object's, and what it loads need not be
-    an instance of the class.
+    Inside a type hint, its class is loaded and dumped by it. There the schema need not be an
+    object's, and what it loads need not be an instance of the class.
     """
-
-    # Whether a declaration is this back end's. It must not import the library.
-    recognises: Callable[[Any], bool]
-    # The module with its `make_input(declared, rules)` and `make_output(declared)`.
-    module: str
-    # The author wrote the schema, so it is published unchanged, and may allow keys by omission.
-    verbatim: bool = False
-    # An Input without `names` always loads one object, and never keyword arguments.
-    loads_object: bool = False
 
     def make_input(self, declared: Any, rules: InputRules) -> Input:
         """Build the Input of a declaration."""
-        shape: Input = import_module(self.module, __package__).make_input(declared, rules)
-        return shape
 
     def make_output(self, declared: Any) -> Output:
         """Build the Output of a declaration."""
-        output: Output = import_module(self.module, __package__).make_output(declared)
-        return output
 
 
 # Gives the back end that a class inside a type hint belongs to, if any.

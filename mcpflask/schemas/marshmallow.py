@@ -24,9 +24,10 @@ from .interface import (
     with_other_faults,
 )
 from .json_schema import formats
-from .json_schema.arguments import ArgumentCoercer, screened
+from .json_schema.arguments import ArgumentCoercer, ArgumentValidator
 from .json_schema.building import (
     HEADER,
+    HOOKED,
     NULL,
     SchemaBuilder,
     any_of,
@@ -37,8 +38,8 @@ from .json_schema.building import (
 )
 from .json_schema.nulls import NO_DEFAULT, UNSHOWN, handlers_default, optional
 from .json_schema.patterns import anchored
-from .json_schema.results import HOOKED, ResultValidator
-from .json_schema.walk import kinds_of, subschemas
+from .json_schema.results import ResultValidator
+from .json_schema.walk import kinds_of, published, subschemas
 
 # The first row that a field is an instance of. Any other field may hold anything.
 SIMPLE: list[tuple[Any, Json]] = [
@@ -73,31 +74,21 @@ def is_overridden(method: Any) -> bool:
 
 
 class MarshmallowSchemaBuilder(SchemaBuilder):
-    """Builds the JSON Schema of what a marshmallow schema loads, or of what it dumps."""
+    """Builds the JSON Schema of what a marshmallow schema loads, or dumps if `rules` is None."""
 
-    def __init__(
-        self, *, loading: bool, rules: InputRules = DEFAULT_RULES, filtering: bool = False
-    ) -> None:
+    def __init__(self, rules: InputRules | None) -> None:
         super().__init__()
-        self.loading = loading
-        self.rules = rules
-        # Whether it builds an Output's `filter`, which describes even what a hook may change.
-        self._filtering = filtering
-        # Whether a schema with a `post_dump` hook was met.
-        self.hooked = False
+        self.loading = rules is not None
+        self.rules = rules or DEFAULT_RULES
         # Whether loading may take what the JSON Schema does not, as a `pre_load` hook can.
         self.loads_more = False
 
     def build(self, schema: Schema, many: bool, unknown: str | None = None) -> Json:
         """Return the JSON Schema of `schema`. `unknown` is a Nested field's own policy."""
-        if not self.loading and has_hook(schema, "post_dump"):
-            self.hooked = True
-            if not self._filtering:
-                # Such a hook usually adds an envelope, whose shape only its code knows.
-                return {}
         key = (type(schema), tuple(schema.fields))
         one = self.inline(key, type(schema).__name__, lambda: self._record_schema(schema, unknown))
-        return {"type": "array", "items": one} if many else one
+        found = {"type": "array", "items": one} if many else one
+        return {**found, HOOKED: one[HOOKED]} if HOOKED in one else found
 
     def _record_schema(self, schema: Schema, unknown: str | None) -> Json:
         properties: Json = {}
@@ -115,7 +106,7 @@ class MarshmallowSchemaBuilder(SchemaBuilder):
                 member = optional(member, self._default(schema, name, field), self.rules)
             properties[key] = member
             required += [key] * needed
-        if self._filtering and has_hook(schema, "post_dump"):
+        if not self.loading and has_hook(schema, "post_dump"):
             # The hook may have left a field out, or written it in another way.
             loose = {key: SCALAR if _is_scalar(one) else one for key, one in properties.items()}
             return {**record(loose, [], None), HOOKED: type(schema).__name__}
@@ -127,11 +118,8 @@ class MarshmallowSchemaBuilder(SchemaBuilder):
         """Return what a field that was left out becomes."""
         default = field.load_default
         if default is missing or self._is_partial(schema, name):
-            return (
-                handlers_default(field.attribute or name, self.rules)
-                if self.at_root
-                else NO_DEFAULT
-            )
+            parameter = field.attribute or name
+            return handlers_default(parameter, self.rules) if self.at_root else NO_DEFAULT
         return UNSHOWN if callable(default) else _serialised(field, sorted_if_set(default))
 
     def _is_partial(self, schema: Schema, name: str) -> bool:
@@ -140,9 +128,7 @@ class MarshmallowSchemaBuilder(SchemaBuilder):
 
     def _field_schema(self, field: Any) -> Json:
         schema = dict(self._type_schema(field))
-        self.loads_more |= bool(
-            getattr(field, "pre_load", None) or getattr(field, "post_load", None)
-        )
+        self.loads_more |= any(getattr(field, hook, None) for hook in ("pre_load", "post_load"))
         self.loads_more |= bool(schema) and is_overridden(field._deserialize)
         # Validators do not run on dump, so a result's schema must not promise what they say.
         for validator in _flatten(field.validators) if self.loading else ():
@@ -268,7 +254,9 @@ def _validator_keywords(validator: Any, field: Any, schema: Json) -> Json:
         low, high = (validator.min, validator.max) if exact is None else (exact, exact)
         return drop_none({f"min{LENGTHS[kind]}": low, f"max{LENGTHS[kind]}": high})
     if isinstance(validator, validate.Regexp) and kind == "string":
-        return _pattern_keywords(validator.regex)
+        # A schema's pattern has no flags.
+        has_flags = validator.regex.flags != re.UNICODE
+        return {} if has_flags else {"pattern": anchored(str(validator.regex.pattern))}
     if isinstance(validator, validate.NoneOf) and kind:
         return {"not": _choices(field, validator.iterable)}
     if isinstance(validator, validate.Email):
@@ -292,12 +280,13 @@ def _range_keywords(validator: validate.Range, kind: str | None) -> Json:
     return {"description": " ".join(f"{BOUNDS[key]} {bound}." for key, bound in bounds.items())}
 
 
-def _pattern_keywords(regex: re.Pattern[Any]) -> Json:
-    """Return `pattern` for a regular expression, or nothing if it is not portable."""
-    pattern = anchored(regex.pattern)
-    # A schema's pattern has no flags and none of Python's own syntax.
-    portable = regex.flags == re.UNICODE and not re.search(r"\(\?[P#aiLmsux]|\\[AZ]", pattern)
-    return {"pattern": pattern} if portable else {}
+class _Screen(ArgumentValidator):
+    """Checks the constraints that marshmallow reads as we do."""
+
+    def enforced(self, schema: Json) -> Json:
+        # It has its own patterns and formats, and reads a date before comparing it.
+        own = {"pattern", "format", "propertyNames", "enum" if formats.format_of(schema) else ""}
+        return {keyword: limit for keyword, limit in schema.items() if keyword not in own}
 
 
 def make_input(declared: Any, rules: InputRules) -> Input:
@@ -307,22 +296,27 @@ def make_input(declared: Any, rules: InputRules) -> Input:
         raise TypeError(
             "arguments are an object, not a list. Nest the many=True schema in a field."
         )
-    builder = MarshmallowSchemaBuilder(loading=True, rules=rules)
+    builder = MarshmallowSchemaBuilder(rules)
     root = builder.finish(builder.build(schema, many=False))
-    # Constraints are marshmallow's to check: after its hooks, and in the author's words.
-    coercer = ArgumentCoercer(root, rules, prune=rules.unknown == "exclude")
-    validate = coercer if builder.loads_more else screened(coercer)
+    prune = rules.unknown == "exclude"
+    coerce = ArgumentCoercer(root, rules, prune=prune)
+    screen = coerce if builder.loads_more else _Screen(root, rules, prune=prune)
 
     def load(arguments: Json) -> Any:
-        data, faults = validate(arguments)
+        data, faults = screen(arguments)
+        # marshmallow lists every fault and runs every check, which could take gigabytes or hours.
+        if len(faults) > MAX_FAULTS or any(fault.decisive for fault in faults):
+            raise ValidationError(faults)
+        if faults:
+            # Otherwise constraints are its to check: after its hooks, and in the author's words.
+            data, faults = coerce(arguments)
         if faults:
             raise with_other_faults(faults, lambda: faults_in_messages(schema.validate(data)))
         try:
             return schema.load(data)
         except marshmallow.ValidationError as error:
-            raise ValidationError(
-                list(islice(faults_in_messages(error.messages), MAX_FAULTS + 1))
-            ) from None
+            found = islice(faults_in_messages(error.messages), MAX_FAULTS + 1)
+            raise ValidationError(list(found)) from None
 
     loaded = schema.load_fields.items()
     names = frozenset((field.attribute or name).partition(".")[0] for name, field in loaded)
@@ -332,26 +326,24 @@ def make_input(declared: Any, rules: InputRules) -> Input:
         if "complete" in field.metadata
     }
     renamed = {field.data_key or name: field.attribute or name for name, field in loaded}
-    return Input(root, load, None if has_hook(schema, "post_load") else names, completers, renamed)
+    known = None if has_hook(schema, "post_load") else names
+    return Input(published(root), load, known, completers, renamed)
 
 
 def make_output(declared: Any) -> Output:
     """Build the Output for a marshmallow schema, or for its class."""
     schema = declared() if isinstance(declared, type) else declared
-    builder = MarshmallowSchemaBuilder(loading=False)
-    root = builder.finish(builder.build(schema, schema.many))
-    encode = ResultValidator(root).dump
+    builder = MarshmallowSchemaBuilder(None)
+    marked = builder.finish(builder.build(schema, schema.many))
+    listed = published(marked)
+    encode = ResultValidator(listed).dump
     # A hook may be there to unwrap anything at all.
     checks_value = not has_hook(schema, "pre_dump")
 
     def dump(value: Any) -> bytes:
         return encode(schema.dump(_dumpable(schema, value) if checks_value else value))
 
-    if not builder.hooked:
-        return Output(root, dump, encode)
-    builder = MarshmallowSchemaBuilder(loading=False, filtering=True)
-    filter = builder.finish(builder.build(schema, schema.many))
-    return Output(root or None, dump, ResultValidator(filter).dump, filter)
+    return Output(listed or None, dump, ResultValidator(marked).dump, marked)
 
 
 def _dumpable(schema: Schema, value: Any) -> Any:

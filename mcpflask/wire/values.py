@@ -139,7 +139,7 @@ def _excluding(value: Any) -> Any:
 
 def pandas_class(value: Any) -> str | None:
     """Return the name of the pandas class that `value` is an instance of, if there is one."""
-    for base in type(value).__mro__:
+    for base in type(value).__mro__ if "pandas" in sys.modules else ():
         if base.__module__.partition(".")[0] == "pandas":
             return base.__name__
     return None

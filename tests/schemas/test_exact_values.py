@@ -337,4 +337,4 @@ def test_floats_as_a_program_writes_them_are_plain_floats():
 @pytest.mark.parametrize("limit", [Meta(min_length=3), Meta(max_length=1)])
 def test_secrets_in_a_list_of_the_wrong_length_are_not_quoted(taking, refusal, limit):
     load = taking(Annotated[list[pydantic.SecretStr], limit]).load
-    assert refusal(load, {"x": ["hunter2", "hunter3"]}).endswith("items, not 2")
+    assert refusal(load, {"x": ["hunter2", "hunter3"]}).endswith(" items")

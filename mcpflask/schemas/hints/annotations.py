@@ -1,24 +1,51 @@
-"""Reading a handler's signature and annotations, through partials, decorators and methods."""
+"""A handler's parameters and a record's fields: the hint, the default and the name of each.
 
+A handler is read through partials, decorators and methods.
+"""
+
+import dataclasses
 import inspect
 import sys
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from copy import deepcopy
 from functools import partial
 from typing import Any, get_origin
 
-from .generics import evaluate, map_parts, members_of, without_aliases
+import msgspec
 
-# What to write in place of each class of the official SDK and FastMCP. Most are pydantic models,
-# and would pass for data.
-FOREIGN = {
-    "Context": "current_call, `yield Progress(...)` and ask(...) from mcpflask",
-    "TextContent": "str",
-    **dict.fromkeys(("Image", "ImageContent"), "mcpflask.Image"),
-    **dict.fromkeys(("Audio", "AudioContent"), "mcpflask.Audio"),
-    **dict.fromkeys(("File", "EmbeddedResource"), "mcpflask.Embedded"),
-    **dict.fromkeys(("ToolResult", "CallToolResult"), "mcpflask.Result"),
-    "ResourceLink": "mcpflask.Link",
-}
+from ..json_schema.nulls import NO_DEFAULT, UNSHOWN
+from .generics import (
+    evaluate,
+    field_hints,
+    members_of,
+    parts_of,
+    qualifier_of,
+    split_notes,
+    with_notes,
+    without_aliases,
+)
+from .pydantic_hints import is_field, package_of
+
+EMPTY = inspect.Parameter.empty
+# What is in the names of the other frameworks' context and content classes.
+FOREIGN = ("Context", "Content", "Image", "Audio", "File", "Resource", "Link", "ToolResult")
+
+
+class Parameter(msgspec.Struct, frozen=True):
+    """A handler's parameter, or a record's field."""
+
+    name: str
+    hint: Any
+    default: Any = EMPTY
+    description: str | None = None
+    # True for `**kwargs`, whose hint covers every undeclared key.
+    rest: bool = False
+    # Makes the default for each call, where the function's own must not be used.
+    make_default: Callable[[], Any] | None = None
+    # The name that clients see, if it is not `name`.
+    alias: str | None = None
 
 
 def _unwrap(function: Any) -> Any:
@@ -63,31 +90,15 @@ def bound_names(function: Callable[..., Any]) -> frozenset[str]:
     return bound_names(target.func) | hidden | target.keywords.keys()
 
 
-def defining_function(function: Any) -> Any:
+def _defining_function(function: Any) -> Any:
     """Return the function on which a handler's annotations were written."""
     target = inspect.unwrap(function)
     if isinstance(target, partial):
-        return defining_function(target.func)
+        return _defining_function(target.func)
     if inspect.isclass(target):
         return target
     call = type(target).__call__
-    return defining_function(call) if inspect.isfunction(call) else target
-
-
-def check_callable(function: Callable[..., Any], signature: inspect.Signature) -> None:
-    """Raise TypeError for a handler that could never be called with keyword arguments."""
-    first = next(iter(signature.parameters.values()), None)
-    owner = getattr(_unwrap(function), "__qualname__", "").rpartition(".")[0]
-    in_class = owner and not owner.endswith("<locals>") and not inspect.ismethod(_unwrap(function))
-    if first and first.name in ("self", "cls") and in_class:
-        raise TypeError(
-            f"it is a method, and nothing would be its {first.name!r}. "
-            "Register it from an instance, as in mcp.tool(service.search)."
-        )
-    if hasattr(function, "dispatch") and hasattr(function, "registry"):
-        raise TypeError(
-            "a singledispatch function takes no argument by name. Call it from a plain function."
-        )
+    return _defining_function(call) if inspect.isfunction(call) else target
 
 
 def resolve(function: Callable[..., Any], annotation: Any) -> Any:
@@ -95,29 +106,25 @@ def resolve(function: Callable[..., Any], annotation: Any) -> Any:
 
     Its `type` aliases are written out.
     """
-    if annotation is inspect.Parameter.empty:
+    if annotation is EMPTY:
         return Any
-    if all(type(member) is type for member in members_of(annotation)):
-        return _refusing_foreign(annotation)
-    target = defining_function(function)
-    try:
-        hint = evaluate(annotation, target, _defining_locals(target))
-    except NameError as error:
-        if "'Context'" in str(error):
-            raise TypeError(f"{error}. Use {FOREIGN['Context']}") from None
-        raise TypeError(f"{error}. Import it at run time, above the handler") from None
-    except (AttributeError, SyntaxError) as error:
-        raise TypeError(f"{annotation!r} cannot be evaluated: {error}") from None
-    return _refusing_foreign(without_aliases(hint))
+    if not all(type(member) is type for member in members_of(annotation)):
+        target = _defining_function(function)
+        annotation = without_aliases(evaluate(annotation, target, _defining_locals(target)))
+    _refuse_foreign(annotation)
+    return annotation
 
 
-def _refusing_foreign(hint: Any) -> Any:
-    """Return `hint`, or raise TypeError if it holds one of the `FOREIGN` classes."""
-    for cls in getattr(get_origin(hint) or hint, "__mro__", ()):
-        package = cls.__module__.partition(".")[0]
-        if package in ("mcp", "mcp_types", "fastmcp") and cls.__name__ in FOREIGN:
-            raise TypeError(f"{cls.__name__} is {package}'s. Use {FOREIGN[cls.__name__]}")
-    return map_parts(hint, _refusing_foreign)
+def _refuse_foreign(hint: Any) -> None:
+    """Raise TypeError for a class of the official SDK or FastMCP, which might pass for data."""
+    name = getattr(hint, "__name__", "")
+    if package_of(hint) in ("mcp", "mcp_types", "fastmcp") and any(one in name for one in FOREIGN):
+        raise TypeError(
+            f"{name} is {package_of(hint)}'s. Use current_call for a context, and str or "
+            "mcpflask's Image, Audio, Embedded, Link or Result for content"
+        )
+    for part in parts_of(hint):
+        _refuse_foreign(part)
 
 
 def _defining_locals(function: Any) -> dict[str, Any]:
@@ -132,3 +139,126 @@ def _defining_locals(function: Any) -> dict[str, Any]:
             return dict(frame.f_locals)
         frame = frame.f_back
     return {}
+
+
+def parameters_of(
+    function: Callable[..., Any], signature: inspect.Signature, described: Mapping[str, str]
+) -> list[Parameter]:
+    """Read a function's parameters. `described` has the description of each."""
+    return [_read(function, one, described.get(name)) for name, one in signature.parameters.items()]
+
+
+def _read(
+    function: Callable[..., Any], parameter: inspect.Parameter, description: str | None
+) -> Parameter:
+    name, default = parameter.name, parameter.default
+    if parameter.kind in (parameter.VAR_POSITIONAL, parameter.POSITIONAL_ONLY):
+        raise TypeError(
+            f"parameter {name!r} cannot be passed by name. "
+            "If it is a decorator's, give the decorator functools.wraps."
+        )
+    if name in ("self", "cls") and parameter.annotation is EMPTY:
+        raise TypeError(
+            f"it is a method, and nothing would be its {name!r}. "
+            "Register it from an instance, as in mcp.tool(service.search)."
+        )
+    if isinstance(default, msgspec.Meta):
+        raise TypeError(
+            f"parameter {name!r} has a Meta as its default. "
+            f"Put it in the hint, as in `{name}: Annotated[int, Meta(ge=1)] = 5`."
+        )
+    try:
+        hint, notes = split_notes(resolve(function, parameter.annotation))
+    except TypeError as error:
+        raise unsupported_annotation(name, error) from None
+
+    make_default, alias = default_maker(default), None
+    if is_field(default):
+        notes, default = [*notes, default], EMPTY
+    written = default is not EMPTY
+    for field in filter(is_field, notes):
+        alias = field.validation_alias if isinstance(field.validation_alias, str) else alias
+        if field.default_factory_takes_validated_data:
+            raise TypeError(f"parameter {name!r} has a default_factory that takes data. Take none.")
+        if not written and not field.is_required():
+            default = UNSHOWN if field.default_factory else field.default
+            make_default = default_maker(field)
+    if parameter.annotation is EMPTY and type(default) in (int, str, bool, float):
+        hint = type(default)
+    rest = parameter.kind is parameter.VAR_KEYWORD
+    return Parameter(name, with_notes(hint, notes), default, description, rest, make_default, alias)
+
+
+def is_record(cls: Any) -> bool:
+    """Whether `cls` is a dataclass, a Struct, a TypedDict, a named tuple or an attrs class."""
+    marks = ("__dataclass_fields__", "__struct_fields__", "__total__", "_fields", "__attrs_attrs__")
+    return isinstance(cls, type) and any(hasattr(cls, mark) for mark in marks)
+
+
+def fields_of(hint: Any, described: Mapping[str, str], loading: bool) -> list[Parameter]:
+    """Read the fields of a record, such as `Page[X]`. When `loading`, those that it is given."""
+    cls = get_origin(hint) or hint
+    try:
+        hints = {name: without_aliases(one) for name, one in field_hints(hint).items()}
+    except NameError as error:
+        raise TypeError(
+            f"{error}. Define it at module level. If it is an ORM model's own, "
+            "declare a plain dataclass instead, and return the model's rows for that"
+        ) from None
+    if any(isinstance(one, dataclasses.InitVar) for one in hints.values()):
+        raise TypeError(f"{cls.__name__} has an InitVar. Make it a field")
+    if issubclass(cls, msgspec.Struct):
+        defaults = {one.name: _default_of(one) for one in msgspec.structs.fields(cls)}
+    elif dataclasses.is_dataclass(cls):
+        taken = [one for one in dataclasses.fields(cls) if one.init or not loading]
+        defaults = {one.name: _default_of(one) for one in taken}
+    elif issubclass(cls, dict):
+        # Under postponed annotations, `__required_keys__` knows nothing of the qualifiers.
+        stated: dict[str | None, Any] = {"Required": EMPTY, "NotRequired": NO_DEFAULT}
+        usual = dict.fromkeys(cls.__required_keys__, EMPTY)
+        defaults = {
+            name: stated.get(qualifier_of(one), usual.get(name, NO_DEFAULT))
+            for name, one in hints.items()
+        }
+    else:
+        # attrs has a marker of its own in place of a factory.
+        defaults = {
+            name: UNSHOWN if type(one.default).__name__ == "_Nothing" else one.default
+            for name, one in inspect.signature(cls).parameters.items()
+        }
+    keys = dict(zip(defaults, getattr(cls, "__struct_encode_fields__", ()), strict=False))
+    return [
+        Parameter(name, hints.get(name, Any), default, described.get(name), alias=keys.get(name))
+        for name, default in defaults.items()
+    ]
+
+
+def _default_of(field: Any) -> Any:
+    """Return the default of a dataclass's or a Struct's field."""
+    unset = dataclasses.MISSING if isinstance(field, dataclasses.Field) else msgspec.NODEFAULT
+    if field.default_factory is not unset:
+        return UNSHOWN
+    return EMPTY if field.default is unset else field.default
+
+
+def default_maker(default: Any) -> Callable[[], Any] | None:
+    """Return what gives each call its own `default`, or None if the function's own will do.
+
+    Only data is copied. A sentinel or a connection must stay the object that it is.
+    """
+    if is_field(default):
+        make = partial(default.get_default, call_default_factory=True)
+        return None if default.is_required() else make
+    is_model = is_record(type(default)) or hasattr(type(default), "__pydantic_fields__")
+    if not is_model and not isinstance(default, list | dict | set | bytearray | deque):
+        return None
+    # What can be hashed is frozen all the way down, or is compared by identity.
+    with suppress(TypeError):
+        hash(default)
+        return None
+    return partial(deepcopy, deepcopy(default))
+
+
+def unsupported_annotation(name: str, error: Exception) -> TypeError:
+    """Return the error for a parameter whose hint cannot be used."""
+    return TypeError(f"parameter {name!r} has an unsupported annotation: {error}.")

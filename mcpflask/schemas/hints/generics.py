@@ -71,11 +71,6 @@ def map_parts(hint: Any, change: Callable[[Any], Any]) -> Any:
     return union_of(new) if len(members_of(hint)) > 1 else get_origin(hint)[tuple(new)]
 
 
-def is_alias(hint: Any) -> bool:
-    """Whether `hint` was made by a `type` statement, or by `typing_extensions`' equivalent."""
-    return type(get_origin(hint) or hint).__name__ == "TypeAliasType"
-
-
 def without_aliases(hint: Any, expanding: tuple[Any, ...] = ()) -> Any:
     """Return `hint` with each `type` alias written out. Where one contains itself, that is Any."""
     if type(hint) is type:
@@ -83,17 +78,15 @@ def without_aliases(hint: Any, expanding: tuple[Any, ...] = ()) -> Any:
     # Python 3.10 never evaluates the string in `list["Tree"]`.
     if isinstance(hint, str) and any(hint == alias.__name__ for alias in expanding):
         return Any
-    if not is_alias(hint):
-        return map_parts(hint, lambda part: without_aliases(part, expanding))
     alias = get_origin(hint) or hint
+    # By its name, since `typing_extensions` has a class of its own.
+    if type(alias).__name__ != "TypeAliasType":
+        return map_parts(hint, lambda part: without_aliases(part, expanding))
     if alias in expanding:
         return Any
     # Expanded apart, so that `Pair[Pair[int]]` is not taken for an alias that contains itself.
     arguments = [without_aliases(argument, expanding) for argument in get_args(hint)]
-    try:
-        value = evaluate(alias.__value__, alias, {alias.__name__: alias})
-    except NameError as error:
-        raise TypeError(f"{error}. Import it at run time, above the handler") from None
+    value = evaluate(alias.__value__, alias, {alias.__name__: alias})
     value = without_aliases(value, (*expanding, alias))
     return bind(value, dict(zip(alias.__type_params__, arguments, strict=False)))
 
@@ -103,7 +96,12 @@ def evaluate(annotation: Any, owner: Any, local_names: dict[str, Any]) -> Any:
     module = inspect.getmodule(owner) if not hasattr(owner, "__globals__") else None
     names = getattr(owner, "__globals__", vars(module) if module else {})
     holder = types.SimpleNamespace(__annotations__={"hint": annotation})
-    return get_type_hints(holder, names, local_names, include_extras=True)["hint"]
+    try:
+        return get_type_hints(holder, names, local_names, include_extras=True)["hint"]
+    except NameError as error:
+        raise TypeError(f"{error}. Import it at run time, above the handler") from None
+    except (AttributeError, SyntaxError) as error:
+        raise TypeError(f"{annotation!r} cannot be evaluated: {error}") from None
 
 
 def field_hints(hint: Any) -> dict[str, Any]:
@@ -130,7 +128,8 @@ def unwrapped(hint: Any) -> Any:
 
 def _field_arguments(hint: Any, name: str) -> dict[Any, Any]:
     """Return the type arguments of the class that declares the field, which may be a base."""
-    cls, arguments = get_origin(hint) or hint, type_arguments(hint)
+    cls = get_origin(hint) or hint
+    arguments = dict(zip(getattr(cls, "__parameters__", ()), get_args(hint), strict=False))
     # A TypedDict lists its bases' fields as its own.
     if name not in inspect.get_annotations(cls) or issubclass(cls, dict):
         for base in vars(cls).get("__orig_bases__", cls.__bases__):
@@ -138,11 +137,6 @@ def _field_arguments(hint: Any, name: str) -> dict[Any, Any]:
             if isinstance(parent, type) and name in get_type_hints(parent):
                 return _field_arguments(bind(base, arguments), name)
     return arguments
-
-
-def type_arguments(hint: Any) -> dict[Any, Any]:
-    """Return the value that a hint such as `Page[X]` gives to each type variable."""
-    return dict(zip(getattr(get_origin(hint), "__parameters__", ()), get_args(hint), strict=False))
 
 
 def bind(hint: Any, arguments: dict[Any, Any]) -> Any:

@@ -3,71 +3,57 @@
 msgspec trusts an instance of the declared class, whatever its fields hold. So a result is
 converted to a generated Struct with the same fields instead. That checks each field at C speed,
 reads dicts and ORM rows as well, and leaves undeclared attributes behind. What the Struct cannot
-take goes through `_Reader` and the Validator, which are slower.
+take goes through `_Dumper`, which knows more of what databases return, and names each fault.
 """
 
 import sys
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from datetime import datetime, time
 from decimal import Decimal
-from itertools import chain, islice, repeat
+from itertools import islice
 from typing import Any
 
 import msgspec
 from msgspec import UNSET
 
 from ...wire.codec import Json, encode, encode_data
-from ...wire.values import SCALARS, is_lazy, pandas_class, plain_array, repeated_columns
+from ...wire.values import SCALARS, pandas_class, plain_array, repeated_columns, translated
 from ..interface import Fault, FindBackend, Output, ValidationError
-from ..json_schema.building import BUILD, DELEGATE, KINDS, NULL, BuildsRecord
-from ..json_schema.checked import CheckedType
-from ..json_schema.formats import is_decimal
-from ..json_schema.results import ResultValidator, refuse_repeated
-from ..json_schema.walk import combined_schemas, follow, kinds_of, subschemas
-from .schema import HintSchemaBuilder, published
+from ..json_schema.building import BUILD, DELEGATE, NULL, BuildsRecord
+from ..json_schema.coercion import once
+from ..json_schema.formats import DECIMAL
+from ..json_schema.results import ResultValidator, checked_type, json_form, refuse_repeated
+from ..json_schema.validator import Node
+from ..json_schema.walk import published, subschemas
+from .schema import HintSchemaBuilder
 
-Path = tuple[str | int, ...]
+BYTES = (bytes, bytearray, memoryview)
 
 
 def hint_output(hint: Any, find_backend: FindBackend) -> Output:
     """Build the Output for a type hint."""
     builder = HintSchemaBuilder(find_backend, None)
     root = builder.finish(builder.build(hint))
-    schema, reader, checked = published(root), _Reader(root), CheckedType(root)
-    check = ResultValidator(schema).dump
-    write = (encode_data if checked.free else encode) if checked.exact else check
+    checked, dumper = checked_type(root), _Dumper(root)
     parts = [one for one, _ in subschemas(root)]
-    # msgspec would not show a value to the back end that must dump it.
-    converts = not reader.delegates and not any(_has_record_beside_dict(one, root) for one in parts)
-    has_decimal = any(map(is_decimal, parts))
+    has_decimal = any(one.get("pattern") == DECIMAL["pattern"] for one in parts)
+    write = encode_data if any(map(_is_free, parts)) else encode
 
     def dump(value: Any) -> bytes:
-        try:
-            if converts and not _would_be_misread(value):
-                data = write(msgspec.convert(value, checked.type, from_attributes=True))
+        with suppress(Exception):
+            if checked is not None and not _would_be_misread(value):
+                data = write(msgspec.convert(value, checked, from_attributes=True))
                 if not has_decimal or not (b"NaN" in data or b"Infinity" in data):
                     return data
-        except Exception:
-            pass
-        # This way knows more of what databases return, and has clearer messages.
-        try:
-            return check(reader.read(value, root, ()))
-        except RecursionError:
-            raise ValidationError([Fault("contains itself")]) from None
+        return encode(dumper.load(value))
 
-    if not builder.needs_filter:
-        return Output(schema or None, dump, check)
-    builder = HintSchemaBuilder(find_backend, None, filtering=True)
-    filter = published(builder.finish(builder.build(hint)))
-    return Output(schema or None, dump, ResultValidator(filter).dump, filter)
+    return Output(published(root) or None, dump, ResultValidator(root).dump, root)
 
 
-def _has_record_beside_dict(schema: Json, root: Json) -> bool:
-    """Whether `schema` is a union in which, as JSON, a record's subclass would pass for a dict."""
-    inside = [one for member in combined_schemas(schema, root) for one, _ in subschemas(member)]
-    is_open = any(one.get("additionalProperties") or not one for one in inside)
-    has_record = any(isinstance(one.get(BUILD), BuildsRecord) or "$ref" in one for one in inside)
-    return is_open and has_record and len([m for m in schema.get("anyOf", ()) if m != NULL]) > 1
+def _is_free(schema: Json) -> bool:
+    """Whether `schema` may hold any data, such as a dataclass with excluded fields."""
+    return schema.keys().isdisjoint({"type", "anyOf"}) or schema.get("additionalProperties") is True
 
 
 def _would_be_misread(value: Any) -> bool:
@@ -88,168 +74,128 @@ def _would_be_misread(value: Any) -> bool:
     return pandas_class(value) in ("Series", "DataFrame") or bool(repeated_columns(value))
 
 
-class _Reader:
-    """Takes the declared fields of objects, rows and tables, as dicts and lists.
+class _Dumper(ResultValidator):
+    """Reads Python's objects, rows and tables, and takes of each only what is declared."""
 
-    What does not fit is left as it is, for the Validator to report.
-    """
+    # A float may be NaN.
+    plain_types = (str, int, bool)
 
-    def __init__(self, root: Json) -> None:
-        self._root = root
-        self.delegates = any(DELEGATE in one for one, _ in subschemas(root))
-
-    def read(self, value: Any, schema: Any, path: Path) -> Any:
-        """Return what `schema` declares of `value`, which is at `path` in the result."""
-        if value is None or schema is True:
-            return value
-        if DELEGATE in schema:
-            try:
+    def read(self, value: Any, node: Node, faults: list[Fault]) -> Any:
+        schema, builds = node.schema, node.schema.get(BUILD)
+        if DELEGATE not in schema and not node.members:
+            # The usual cases, in which nothing needs mending.
+            if type(value) in (str, int, list) and type(value) in node.types:
+                return self._check(value, node, faults)
+            if builds and builds.hint is type(value) and node.properties:
+                return self._check({**builds.tag, **_get_fields(value, schema)}, node, faults)
+        if "null" in node.kinds and self._is_missing(value, node):
+            return None
+        if DELEGATE not in schema and node.members:
+            return self._read_union(self.read, value, node, faults)
+        if isinstance(value, Iterator):
+            value = once(list, value)
+        try:
+            if DELEGATE in schema and value is not None:
                 return msgspec.Raw(schema[DELEGATE](value))
-            except ValidationError as error:
-                faults = [Fault(fault.text, (*path, *fault.path)) for fault in error.faults]
-                raise ValidationError(faults) from None
-        if "anyOf" in schema:
-            return self._read_union(value, schema["anyOf"], path)
-        schema = self._follow(schema)
-        kind, builds = schema.get("type"), schema.get(BUILD)
-        if isinstance(value, str | int | float | Decimal | bytes | bytearray | memoryview):
-            return _read_scalar(value, schema, path)
-        if type(value) not in (dict, list):
-            if is_lazy(value):
-                return str(value)
-            if schema.get("format") == "date":
-                return _read_date(value)
-            value = _read_table(value, kind)
-        if kind == "array" and _is_sequence(value):
-            members = chain(schema.get("prefixItems", ()), repeat(schema["items"]))
-            pairs = enumerate(zip(value, members, strict=False))
-            return [self.read(item, member, (*path, at)) for at, (item, member) in pairs]
-        if isinstance(builds, BuildsRecord):
-            return self._read_record(value, schema, builds, path)
-        if kind == "object" and isinstance(value, Mapping):
-            refuse_repeated(value, value)
-            member = schema["additionalProperties"]
-            return {key: self.read(item, member, (*path, str(key))) for key, item in value.items()}
-        return value
-
-    def _follow(self, schema: Json) -> Any:
-        is_ours = "$ref" in schema and DELEGATE not in schema
-        return follow(self._root, schema["$ref"]) if is_ours else schema
-
-    def _read_record(self, value: Any, schema: Json, builds: BuildsRecord, path: Path) -> Any:
-        """Read a record's fields from `value`. An object that has none is returned as it is."""
-        refuse_repeated(value, builds.names.values())
-        members = schema.get("properties")
-        if members is None:
-            listed = schema.get("prefixItems") or repeat(schema["items"])
-            members = dict(zip((*builds.tag, *builds.names), listed, strict=False))
-        found = {
-            key: self.read(item, members[key], (*path, key))
-            for key, name in builds.names.items()
-            if key in members and (item := _get_field(value, key, name)) is not UNSET
-        }
-        if not found and not isinstance(value, Mapping):
+            value = _plain(value, schema)
+        except ValidationError as error:
+            faults += error.faults
             return value
-        found = {**builds.tag, **found}
-        if schema["type"] == "object":
-            return found
-        return list(found.values()) if len(found) == len(members) else value
+        return super().read(value, node, faults)
 
-    def _read_union(self, value: Any, union: list[Json], path: Path) -> Any:
-        """Read `value` as the member that it is, or else as the one that keeps most of it."""
-        members = [self._follow(one) for one in union if one != NULL]
-        if members[1:]:
-            own = [one for one in members if _is_own(value, one)]
-            members = own[:1] or [one for one in members if _could_be(value, one)]
-        if members[1:] and not self.delegates:
-            # To read it as each of them would double the time with each level of a recursive union.
-            if isinstance(value, Mapping | list):
-                return value
-            members = [max(members, key=lambda one: len(one.get("properties", ())))]
-        if not members[1:]:
-            return self.read(value, members[0], path) if members else value
-        # Only by dumping a value can one tell whether it is another back end's.
-        value = list(value) if isinstance(value, Iterator) else value
-        readings, errors = [], []
-        for member in members:
-            try:
-                readings.append(self.read(value, member, path))
-            except ValidationError as error:
-                errors.append(error)
-        if not readings:
-            raise errors[0]
-        return max(readings, key=_count_keys)
+    def _is_missing(self, value: Any, node: Node) -> bool:
+        if isinstance(value, Decimal):
+            return not value.is_finite()
+        is_numpy = hasattr(type(value), "ndim") and value.ndim == 0
+        if isinstance(value, float) or is_numpy or pandas_class(value) in ("NAType", "NaTType"):
+            return encode(value) == b"null"
+        return super()._is_missing(value, node)
+
+    def _candidates(self, value: Any, union: Iterable[Node]) -> list[Node]:
+        """Return the value's own classes, or else every member, first the one that keeps most."""
+        members = [one for one in union if one.schema != NULL]
+        # As a dict, an instance of a subclass would give away its other fields.
+        records = [one for one in members if one.properties and BUILD in one.schema]
+        own = [one for one in records if one.schema[BUILD].hint in type(value).__mro__]
+        members = own or members
+        if len(members) == 1:
+            return members
+        return sorted(members, key=lambda one: _fit(value, one), reverse=True)
 
 
-def _is_sequence(value: Any) -> bool:
-    return isinstance(value, Iterable) and not isinstance(value, Mapping | str | bytes)
+def _fit(value: Any, member: Node) -> tuple[bool, int, bool]:
+    """Rank a union's member by its class, the number of fields that it finds, and its kind."""
+    builds = member.schema.get(BUILD)
+    is_class = builds is not None and builds.hint is type(value)
+    is_kind = type(value) in member.types and DELEGATE not in member.schema
+    if member.others and isinstance(value, Mapping):
+        return is_class, len(value), is_kind
+    return is_class, len(_get_fields(value, member.schema)), is_kind
 
 
-def _is_own(value: Any, schema: Json) -> bool:
-    """Whether `value` is of the class, or the kind of scalar, that a union's member declares."""
-    if type(value) in SCALARS:
-        return DELEGATE not in schema and KINDS[type(value)] in kinds_of(schema, {})
-    return BUILD in schema and schema[BUILD].hint is type(value)
+def _plain(value: Any, schema: Json) -> Any:
+    """Return `value` as the kind of JSON that `schema` declares, if it can be that.
+
+    What a list or an object holds is left for its own schema.
+    """
+    kind, value = schema.get("type"), translated(value)
+    if kind not in ("array", "object") or isinstance(value, (str, *BYTES)):
+        return _plain_scalar(value, schema)
+    value = _read_table(value, kind)
+    if kind == "array" and isinstance(value, Iterable) and not isinstance(value, Mapping):
+        return list(value)
+    if isinstance(builds := schema.get(BUILD), BuildsRecord):
+        refuse_repeated(value, builds.names.values())
+        found = _get_fields(value, schema)
+        if kind == "object" and (found or isinstance(value, Mapping)):
+            return {**builds.tag, **found}
+        if kind == "array" and found.keys() == builds.names.keys():
+            return [*builds.tag.values(), *found.values()]
+    elif kind == "object" and isinstance(value, Mapping):
+        refuse_repeated(value, value)
+        return {_plain_key(key): item for key, item in value.items()}
+    return json_form(value)
 
 
-def _could_be(value: Any, schema: Json) -> bool:
-    """Whether a union's member may stand for `value`, which is not of the member's own class."""
-    builds = schema.get(BUILD)
-    if DELEGATE in schema or schema.get("type") == "array":
-        return DELEGATE in schema or _is_sequence(value)
-    if not isinstance(builds, BuildsRecord):
-        return schema.get("type") == "object" and isinstance(value, Mapping)
-    found = {
-        key: _get_field(value, key, builds.names.get(key, key)) for key in schema["properties"]
-    }
-    has_required = all(found[key] is not UNSET for key in schema.get("required", ()))
-    return has_required and all(found[key] == tag for key, tag in builds.tag.items())
+def _get_fields(value: Any, schema: Json) -> Json:
+    """Return those of a record's fields that a mapping or an object has, by their keys."""
+    names = getattr(schema.get(BUILD), "names", {})
+    keys = schema.get("properties", names)
+    is_mapping, found = isinstance(value, Mapping), {}
+    for key in keys:
+        name = names.get(key, key)
+        item = value.get(key, value.get(name, UNSET)) if is_mapping else getattr(value, name, UNSET)
+        # Every sequence has a `count` and an `index`.
+        if item is not UNSET and not callable(item):
+            found[key] = item
+    return found
 
 
-def _count_keys(data: Any) -> int:
-    if isinstance(data, msgspec.Raw):
-        data = msgspec.json.decode(data)
-    if isinstance(data, dict):
-        return len(data) + sum(map(_count_keys, data.values()))
-    return sum(map(_count_keys, data)) if isinstance(data, list) else 0
+def _plain_key(key: Any) -> Any:
+    return key if type(key) is str else next(iter(json_form({key: None})))
 
 
-def _get_field(value: Any, key: str, name: str) -> Any:
-    """Return a field's value from a mapping or an object, or UNSET if it has none."""
-    if isinstance(value, Mapping):
-        return value.get(key, value.get(name, UNSET))
-    found = getattr(value, name, UNSET)
-    # Every sequence has a `count` and an `index`.
-    return UNSET if callable(found) else found
-
-
-def _read_scalar(value: Any, schema: Json, path: Path) -> Any:
+def _plain_scalar(value: Any, schema: Json) -> Any:
     """Return a database's value as the declared kind."""
     kind = schema.get("type")
     # SQLite and MySQL have no booleans but these.
     if kind == "boolean" and type(value) is int and value in (0, 1):
         return bool(value)
     # SQL's SUM and AVG give a Decimal, whatever the column holds.
-    if kind in ("integer", "number") and isinstance(value, Decimal):
-        if kind == "number":
-            return float(value) if value.is_finite() else None
-        return int(value) if value.is_finite() and value == int(value) else value
+    if kind in ("integer", "number") and isinstance(value, Decimal) and value.is_finite():
+        return int(value) if kind == "integer" and value == int(value) else json_form(float(value))
     # Encoded, they would pass for a string: their base64.
-    is_text = kind == "string" and "contentEncoding" not in schema
-    if is_text and isinstance(value, bytes | bytearray | memoryview):
-        raise ValidationError([Fault("has bytes where a string is declared. Decode them", path)])
-    return value
+    if kind == "string" and "contentEncoding" not in schema and isinstance(value, BYTES):
+        raise ValidationError([Fault("has bytes where a string is declared. Decode them")])
+    if schema.get("format") == "date":
+        # pandas has no other way to hold a date than as its midnight.
+        moment = plain_array(value) if hasattr(type(value), "tolist") else value
+        is_moment = isinstance(moment, datetime) and pandas_class(moment) != "NaTType"
+        value = moment.date() if is_moment and moment.time() == time() else value
+    return json_form(value)
 
 
-def _read_date(value: Any) -> Any:
-    """Return midnight as its date. pandas has no other way to hold one."""
-    moment = plain_array(value) if hasattr(type(value), "tolist") else value
-    if not isinstance(moment, datetime) or pandas_class(moment) == "NaTType":
-        return value
-    return moment.date() if moment.time() == time() else value
-
-
-def _read_table(value: Any, wanted: str | None) -> Any:
+def _read_table(value: Any, wanted: str) -> Any:
     """Return a Series as its labelled values, and a DataFrame as its rows, if that is `wanted`."""
     kind = pandas_class(value)
     if kind == "DataFrame" and wanted == "array":

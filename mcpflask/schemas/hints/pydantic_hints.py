@@ -42,7 +42,8 @@ class PydanticHint(msgspec.Struct):
     hint: Any
 
 
-def _package(cls: Any) -> str:
+def package_of(cls: Any) -> str:
+    """Return the name of the top-level package that defines a class or a function."""
     return (getattr(cls, "__module__", None) or "").partition(".")[0]
 
 
@@ -54,7 +55,7 @@ def is_field(value: Any) -> bool:
 
 def is_their_note(note: Any) -> bool:
     """Whether a note in `Annotated` is one of pydantic's or annotated_types'."""
-    in_library = any(_package(cls) in LIBRARIES for cls in type(note).__mro__)
+    in_library = any(package_of(cls) in LIBRARIES for cls in type(note).__mro__)
     return in_library or hasattr(note, "__get_pydantic_core_schema__")
 
 
@@ -80,7 +81,7 @@ def _is_all_theirs(hint: Any) -> bool:
     if _is_their_class(hint):
         return True
     cls = get_origin(hint) or hint
-    if isinstance(cls, type) and _package(cls) not in STANDARD:
+    if isinstance(cls, type) and package_of(cls) not in STANDARD:
         return issubclass(cls, Enum | PurePath)
     return all(map(_is_all_theirs, parts_of(hint)))
 

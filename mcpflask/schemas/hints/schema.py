@@ -1,7 +1,7 @@
 """From a type hint to a JSON Schema that also says what each value is in Python.
 
 This is the only walk over a hint. `input.py` and `output.py` go by the schema that it makes, and
-`published` takes our own keywords out of it for clients.
+`walk.published` takes our own keywords out of it for clients.
 """
 
 from collections.abc import Sequence
@@ -19,7 +19,6 @@ from ..interface import DEFAULT_RULES, Backend, FindBackend, InputRules
 from ..json_schema import formats
 from ..json_schema.building import (
     BUILD,
-    COMPLETE,
     DELEGATE,
     KINDS,
     NULL,
@@ -32,11 +31,11 @@ from ..json_schema.building import (
     record,
     without_null,
 )
-from ..json_schema.nulls import NO_DEFAULT, NoneIfAbsent, handlers_default, optional
-from ..json_schema.walk import combined_schemas, rewrite
+from ..json_schema.nulls import NO_DEFAULT, handlers_default, optional
+from ..json_schema.walk import combined_schemas
 from ..markers import is_constraint, meta_keywords
+from .annotations import EMPTY, Parameter, fields_of, is_record, unsupported_annotation
 from .generics import cached_by_hint, members_of, parts_of, split_notes, unwrapped, with_notes
-from .parameters import EMPTY, Parameter, fields_of, is_record
 from .pydantic_hints import PydanticHint, as_meta, flatten_notes, is_their_note
 
 # What JSON has itself, and what travels as a string.
@@ -64,21 +63,6 @@ COLLECTIONS: dict[type, type] = {
     mi.FrozenSetType: frozenset,
     mi.VarTupleType: tuple,
 }
-
-
-def published(schema: Json) -> Json:
-    """Return a copy of `schema` without our own keywords."""
-
-    def change(one: Json) -> Json:
-        for keyword in (BUILD, COMPLETE, DELEGATE):
-            one.pop(keyword, None)
-        # `list[int] | set[int]` has only one member for a client.
-        if "anyOf" in one:
-            return type(one)({**any_of(map(published, one.pop("anyOf"))), **one})
-        return one
-
-    copy: Json = rewrite(schema, change)
-    return copy
 
 
 @cached_by_hint
@@ -118,19 +102,11 @@ def _is_described(hint: Any) -> bool:
 class HintSchemaBuilder(SchemaBuilder):
     """Builds the schemas of type hints. `rules` is None for a result's."""
 
-    def __init__(
-        self, find_backend: FindBackend, rules: InputRules | None, *, filtering: bool = False
-    ) -> None:
+    def __init__(self, find_backend: FindBackend, rules: InputRules | None) -> None:
         super().__init__()
         self.loading = rules is not None
-        # What a record says of undeclared keys: False refuses them, and None is silent.
-        self.others = False if rules and rules.unknown != "exclude" else None
-        # Whether another back end's Output was met that has a `filter`.
-        self.needs_filter = False
         self._find_backend = find_backend
         self._rules = rules or DEFAULT_RULES
-        # Whether it builds an Output's `filter`.
-        self._filtering = filtering
 
     def build(self, hint: Any, limits: Sequence[Any] = ()) -> Json:
         """Return the schema of `hint`. `limits` are the `Meta` constraints from around it."""
@@ -211,19 +187,13 @@ class HintSchemaBuilder(SchemaBuilder):
 
     def _delegated_schema(self, hint: Any, backend: Backend) -> Json:
         """Return the schema that another back end gives to `hint`, with its function for it."""
-        if not (backend.loads_object or isinstance(hint, type)):
-            raise TypeError(
-                "a hint takes a schema's class. Pass anything else as input= or output="
-            )
         own: Json
         if self.loading:
             shape = backend.make_input(hint, replace(self._rules, accepted=None, defaults={}))
             schema, own = shape.schema, {DELEGATE: shape.load}
         else:
             output = backend.make_output(hint)
-            self.needs_filter |= output.filter is not None
-            schema = (self._filtering and output.filter) or output.schema or {}
-            own = {DELEGATE: output.dump, BUILD: Builds(hint)}
+            schema, own = output.marked, {DELEGATE: output.dump, BUILD: Builds(hint)}
         schema = self.embed(repr(schema.get("$defs")), schema)
         # Whether None is allowed decides whether a parameter is required, so it must stay in sight.
         present = without_null(schema)
@@ -242,38 +212,53 @@ class HintSchemaBuilder(SchemaBuilder):
 
     def _record_schema(self, hint: Any, cls: Any) -> Json:
         description, described = read_class_docstring(cls)
-        fields = {one.alias or one.name: one for one in fields_of(hint, described, self.loading)}
+        fields = fields_of(hint, described, self.loading)
         config = getattr(cls, "__struct_config__", None)
         tag = {config.tag_field: config.tag} if config and config.tag_field else {}
-        builds = BuildsRecord(cls, names={key: one.name for key, one in fields.items()}, tag=tag)
-        properties = {key: choices([value]) for key, value in tag.items()}
-        if issubclass(cls, tuple) or (config and config.array_like):
-            members = [*properties.values(), *(self.build(one.hint) for one in fields.values())]
-            least = len(tag) + sum(one.default is EMPTY for one in fields.values())
-            return {**fixed_array(members, least), BUILD: builds}
-        required = list(tag)
-        for key, field in fields.items():
-            member, needed = self.member(field)
-            # pydantic's `Field(exclude=True)` is written so.
-            is_excluded = any(one.get("writeOnly") for one in combined_schemas(member, {}))
-            if self.loading or not is_excluded:
-                properties[key] = member
-                required += [key] * needed
-        schema = record(properties, required, self.others)
-        return drop_none({**schema, "description": description, BUILD: builds})
+        if not issubclass(cls, tuple) and not (config and config.array_like):
+            return drop_none({**self.fields_schema(cls, fields, tag), "description": description})
+        members = [*(choices([one]) for one in tag.values()), *(self.build(f.hint) for f in fields)]
+        least = len(tag) + sum(one.default is EMPTY for one in fields)
+        names = {one.name: one.name for one in fields}
+        return {**fixed_array(members, least), BUILD: BuildsRecord(cls, names=names, tag=tag)}
 
-    def member(self, field: Parameter) -> tuple[Json, bool]:
-        """Return the schema of one parameter or field, and whether it is required."""
-        schema, default = self.build(field.hint), field.default
+    def fields_schema(self, cls: type, fields: list[Parameter], tag: Json) -> Json:
+        """Return the schema of an object from which `cls` is made with `fields` as keywords."""
+        is_renamed = any(field.alias not in (None, field.name) for field in fields)
+        builds = BuildsRecord(cls, names={}, is_renamed=is_renamed, tag=tag)
+        properties, required = {key: choices([one]) for key, one in tag.items()}, list(tag)
+        others: Any = False if self.loading and self._rules.unknown != "exclude" else None
+        for field in fields:
+            schema, key = self._field_schema(field), field.alias or field.name
+            if field.rest:
+                others = schema
+                continue
+            # pydantic's `Field(exclude=True)` is written so.
+            if not self.loading and any(o.get("writeOnly") for o in combined_schemas(schema, {})):
+                continue
+            default, make_default = field.default, field.make_default
+            if default is NO_DEFAULT and self.at_root:
+                default = handlers_default(field.name, self._rules)
+            elif default is EMPTY and self.loading and without_null(schema) is not None:
+                default, make_default = None, lambda: None
+            if default is EMPTY:
+                required.append(key)
+            elif self.loading:
+                schema = optional(schema, default, self._rules)
+            properties[key], builds.names[key] = schema, field.name
+            if make_default:
+                builds.defaults[field.name] = make_default
+        return {**record(properties, required, others), BUILD: builds}
+
+    def _field_schema(self, field: Parameter) -> Json:
+        try:
+            schema = self.build(field.hint)
+        except TypeError as error:
+            # A class's own field is named by the parameter that holds it.
+            if self._open:
+                raise
+            raise unsupported_annotation(field.name, error) from None
         # A docstring's description beats that of the type's class, but not a note's.
         if field.description and not _is_described(field.hint):
             schema["description"] = field.description
-        if not self.loading:
-            return schema, default is EMPTY
-        if default is NO_DEFAULT and self.at_root:
-            default = handlers_default(field.name, self._rules)
-        if default is not EMPTY:
-            return optional(schema, default, self._rules), False
-        if without_null(schema) is None:
-            return schema, True
-        return NoneIfAbsent(optional(schema, None, self._rules)), False
+        return schema

@@ -1,31 +1,29 @@
-"""Reading arguments as models and people send them. `nulls.py` has the rules for no value."""
+"""Reading arguments as models and people spell them, where the schema leaves only one reading.
 
-from collections.abc import Callable
-from functools import partial
+`nulls.py` has the rules for no value.
+"""
+
+import csv
+import re
+from functools import cached_property
 from typing import Any
 
 from ...wire.codec import Json, short_repr
-from ..interface import DEFAULT_RULES, MAX_FAULTS, Fault, InputRules, ValidationError
-from .building import DELEGATE, HEADER, KINDS
-from .coercion import (
-    Check,
-    can_hold,
-    choices_by_case,
-    coerce_once,
-    may_respell,
-    respell,
-    takes_spellings,
-)
-from .formats import format_of
-from .nulls import BLANKS, Blank, read_blank
-from .validator import Validator, format_check
-from .walk import subschemas
+from ..interface import DEFAULT_RULES, Fault, InputRules, ValidationError
+from .building import DELEGATE, HEADER
+from .coercion import EXACT_BELOW, coerce, note_respelling
+from .nulls import BLANKS, read_blank, takes_spellings
+from .validator import ABSENT, Node, Validator
+from .walk import combined_schemas, kinds_of, subschemas
+
+ANSWERS = {"yes": True, "y": True, "on": True, "no": False, "n": False, "off": False}
+# One number with its thousands marked, or with a decimal comma, and also a list of numbers.
+_GROUPED = r"[+-]?[0-9]{1,3}(,[0-9]{3})+(\.[0-9]+)?"
+_DECIMAL_COMMA = r"[+-]?[0-9]+,[0-9]+"
 
 
 class ArgumentValidator(Validator):
     """Coerces arguments, and checks all that their schema says."""
-
-    blanks = BLANKS
 
     def __init__(
         self, root: Json, rules: InputRules = DEFAULT_RULES, *, prune: bool = True
@@ -33,99 +31,103 @@ class ArgumentValidator(Validator):
         super().__init__(root, prune=prune)
         self.rules = rules
 
-    def _compile(self, schema: Any) -> Check:
-        check = super()._compile(schema)
-        is_secret = isinstance(schema, dict) and schema.get("writeOnly")
-        return partial(_check_secret, check) if is_secret else check
+    def __call__(self, value: Any) -> tuple[Any, list[Fault]]:
+        result, faults = super().__call__(value)
+        return result, self.without_secrets(faults)
 
-    def _coerce(self, value: Any, schema: Json, kinds: frozenset[str]) -> Any:
-        coerced = coerce_once(value, kinds)
-        if KINDS.get(type(coerced)) in kinds or not takes_spellings(schema, self.rules):
-            return coerced
-        reading = respell(value, schema, self.root, self.rules)
-        return reading if reading is not value and may_respell() else value
+    def without_secrets(self, faults: list[Fault]) -> list[Fault]:
+        """Return `faults`, which quote no value if any of the arguments is a secret."""
+        for fault in faults:
+            if self._has_secret:
+                fault.text = fault.text.partition(", not ")[0]
+        return faults
 
-    def _refuse(self, value: Any, schema: Json, kinds: frozenset[str], faults: list[Fault]) -> Any:
-        super()._refuse(value, schema, kinds, faults)
-        if any(inner.get("writeOnly") for inner, _ in subschemas(schema)):
-            faults[-1].hide_value()
-        return value
+    @cached_property
+    def _has_secret(self) -> bool:
+        return any(one.get("writeOnly") for one, _ in subschemas(self.root))
 
-    def _blank(self, schema: Any, item: str | None) -> Blank:
-        return read_blank(schema, self.root, item, self.rules)
+    @cached_property
+    def _exact(self) -> Validator:
+        """The Validator that tells whether a value fits as it stands."""
+        return Validator(self.root)
 
-    def _first_steps(self, schema: Json, kind: str) -> list[Check]:
-        """Return the step that reads "JSON" as the choice "json", or for a header refuses it."""
-        exact = HEADER in schema and callable(schema.get(DELEGATE))
-        applies = kind == "string" and (exact or takes_spellings(schema, self.rules))
-        choices = choices_by_case(schema, self.root) if applies else {}
-        offered = set().union(*choices.values())
-
-        def check(value: str, faults: list[Fault]) -> str:
-            if value in offered:
-                return value
-            meant = choices.get(value.casefold(), set())
-            if len(meant) != 1 or can_hold(schema, self.root, value):
-                return value
-            (choice,) = meant
-            if exact or not may_respell():
-                faults.append(Fault(f"must be {short_repr(choice)}, not {short_repr(value)}"))
+    def _read_choice(self, text: str, node: Node, faults: list[Fault]) -> str:
+        meant = node.choices.get(text.casefold(), set())
+        if len(meant) != 1 or text in meant or self._exact.holds(node.schema, text):
+            return text
+        (choice,) = meant
+        if takes_spellings(node, self.rules):
+            note_respelling()
             return choice
+        # The other back end does not know of the header, and would respell it.
+        if HEADER in node.schema and DELEGATE in node.schema:
+            faults.append(Fault(f"must be {short_repr(choice)}, not {short_repr(text)}"))
+        return text
 
-        return [check] if choices else []
+    def _coerce(self, value: Any, node: Node) -> Any:
+        coerced = coerce(value, node.kinds)
+        if type(coerced) in node.types or not takes_spellings(node, self.rules):
+            return coerced
+        note_respelling()
+        if type(value) is int and abs(value) < EXACT_BELOW:
+            return self._digits(value, node)
+        is_typed = isinstance(value, str) and self.rules.source == "prompt"
+        return self._typed_text(value.strip(), node) if is_typed else value
 
-    def _format_steps(self, schema: Json) -> list[Check]:
-        form = format_of(self._enforced(schema))
-        return [format_check(form.expected, form.read)] if form else []
+    def _digits(self, number: int, node: Node) -> str | int:
+        """Return an integer as a string, if the node can hold that and has no other reading."""
+        # 1 may also mean true, and digits that happen to be base64 are no bytes.
+        if "boolean" in node.kinds and number in (0, 1):
+            return number
+        if any("contentEncoding" in one for one in combined_schemas(node.schema, self.root)):
+            return number
+        return str(number) if self._exact.holds(node.schema, str(number)) else number
+
+    def _typed_text(self, text: str, node: Node) -> Any:
+        """Return the one answer or list that a person means by `text`, or else the text."""
+        readings: list[Any] = []
+        if "boolean" in node.kinds and text.lower() in ANSWERS:
+            readings.append(ANSWERS[text.lower()])
+        if "array" in node.kinds:
+            parts = combined_schemas(node.schema, self.root)
+            items = {"anyOf": [one["items"] for one in parts if "items" in one]}
+            readings += filter(None, [_typed_list(text, kinds_of(items, self.root))])
+        return readings[0] if len(readings) == 1 else text
+
+    def _read_optional(self, value: Any, node: Node, faults: list[Fault]) -> Any:
+        if value is None or (type(value) is str and value in BLANKS and self._lacks(node, value)):
+            try:
+                value = read_blank(value, node, self.rules)
+            except ValidationError as error:
+                faults += error.faults
+                return value
+        return value if value is ABSENT else self.read(value, node, faults)
+
+    def _lacks(self, node: Node, word: str) -> bool:
+        """Whether `word` is no value of the node, in any case."""
+        return word.casefold() not in node.choices and not self._exact.holds(node.schema, word)
 
 
 class ArgumentCoercer(ArgumentValidator):
     """Coerces arguments, and leaves all but kinds and unknown keys to the author's own library."""
 
-    # The author's hooks may write to what they are given.
-    shares = False
-
-    def _enforced(self, schema: Json) -> Json:
+    def enforced(self, schema: Json) -> Json:
+        """Return no keyword."""
         return {}
 
 
-class _Screen(ArgumentValidator):
-    """Checks the constraints that every library reads alike, beside what `coercer` does."""
-
-    def __init__(self, coercer: ArgumentCoercer) -> None:
-        super().__init__(coercer.root, coercer.rules, prune=coercer._prune)
-        self._coercer = coercer
-
-    def _format_steps(self, schema: Json) -> list[Check]:
-        return self._coercer._format_steps(schema)
-
-    def _enforced(self, schema: Json) -> Json:
-        # Each library has its own patterns and rounding, and reads a date before comparing it.
-        own = {"pattern", "multipleOf", "propertyNames"}
-        own |= {"enum", "const"} if format_of(schema) else set()
-        return {keyword: limit for keyword, limit in schema.items() if keyword not in own}
-
-
-def screened(coercer: ArgumentCoercer) -> Callable[[Any], tuple[Any, list[Fault]]]:
-    """Return `coercer`, for a library that has no hooks and so refuses all that the schema does.
-
-    Such a library lists every fault and runs every check. A value with too many faults, or far
-    past a bound, is therefore not left to it: the function raises ValidationError.
-    """
-    screen = _Screen(coercer)
-
-    def coerce(value: Any) -> tuple[Any, list[Fault]]:
-        result, faults = screen(value)
-        if len(faults) > MAX_FAULTS or any(fault.decisive for fault in faults):
-            raise ValidationError(faults)
-        return coercer(value) if faults else (result, faults)
-
-    return coerce
-
-
-def _check_secret(check: Check, value: Any, faults: list[Fault]) -> Any:
-    known = len(faults)
-    value = check(value, faults)
-    for fault in faults[known:]:
-        fault.hide_value()
-    return value
+def _typed_list(text: str, item_kinds: frozenset[str]) -> list[str]:
+    """Return the items that a person has separated by commas, or none if that is not clear."""
+    # Text that begins as JSON does is JSON with a mistake in it.
+    if text.startswith(("[", "{")) or item_kinds <= {"array", "object", "null"}:
+        return []
+    if "string" not in item_kinds and (
+        re.fullmatch(_GROUPED, text[:400])
+        or ("number" in item_kinds and re.fullmatch(_DECIMAL_COMMA, text))
+    ):
+        return []
+    try:
+        (row,) = csv.reader([text], skipinitialspace=True, strict=True)
+    except csv.Error:
+        return []
+    return [item.strip() for item in row if item.strip()]

@@ -17,9 +17,15 @@ KINDS: dict[type, str] = {
     type(None): "null",
 }
 NULL = {"type": "null"}
-# Keywords of our own in the schema of a type hint, never published: what the value is in Python,
-# the function by which another back end loads or dumps it, and that of its `Complete`.
-BUILD, DELEGATE, COMPLETE = "x-build", "x-delegate", "x-complete"
+# What begins each keyword of our own. They are never published.
+OURS = "x-mcpflask-"
+# In the schema of a type hint: what the value is in Python, the function by which another back end
+# loads or dumps it, and that of its `Complete`.
+BUILD, DELEGATE, COMPLETE = OURS + "build", OURS + "delegate", OURS + "complete"
+# A secret in a result, which is sent as a row of stars.
+MASK = OURS + "mask"
+# The name of a marshmallow schema whose `post_dump` hook may have changed its shape.
+HOOKED = OURS + "hooked"
 # The specification's keyword for a parameter that clients copy into an HTTP header.
 HEADER = "x-mcp-header"
 # The keywords that only describe. They stay outside a union, where clients look for them.
@@ -39,8 +45,11 @@ class BuildsRecord(Builds, kw_only=True):
 
     # The name in Python of each key, in order.
     names: dict[str, str]
+    is_renamed: bool = False
     # A Struct's tag under its key, if it has one.
     tag: Json
+    # By its name in Python, what makes the value of a field that was left out.
+    defaults: dict[str, Callable[[], Any]] = {}
 
 
 class SchemaBuilder:
@@ -95,7 +104,7 @@ def _with_references(node: Any, moved: dict[str, str]) -> Any:
         return [_with_references(item, moved) for item in node]
     if not isinstance(node, dict):
         return node
-    copy = type(node)((key, _with_references(item, moved)) for key, item in node.items())
+    copy = {key: _with_references(item, moved) for key, item in node.items()}
     if isinstance(reference := copy.get("$ref"), str):
         copy["$ref"] = moved.get(reference, reference)
     return copy

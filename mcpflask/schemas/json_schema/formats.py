@@ -5,14 +5,12 @@ import re
 from collections.abc import Callable
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
-from functools import partial
 from typing import Any
 from uuid import UUID
 
 import msgspec
-from msgspec.structs import replace
 
-from ...wire.codec import Json, encode, short_repr
+from ...wire.codec import Json, short_repr
 
 _DAY = "[0-9]{4}-(0[1-9]|1[0-2])-(0[1-9]|[12][0-9]|3[01])"
 _CLOCK = r"([01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9](\.[0-9]{1,6})?"
@@ -41,117 +39,80 @@ BASE64 = {
 
 EMAIL = r"[^@\s]+@[^@\s]+"
 URI = r"[A-Za-z][A-Za-z0-9+.-]*:\S*"
-_NO_SECONDS = r"^((?:\d{4}-\d\d-\d\d[T ])?\d\d:\d\d)(?=$|[Z+-])"
-# Says what is wrong with a value, or None.
-Constraint = Callable[[Any], str | None]
+_NO_SECONDS = re.compile(r"(\d{4}-\d\d-\d\d[T ])?\d\d:\d\d(?=$|[Z+-])")
 
 NUMBERS = ("integer", "number")
 SCALARS = (*NUMBERS, "string", "boolean")
 # The keyword for the greatest size of each kind of value that has one.
-SIZE_BOUNDS = {"string": "maxLength", "array": "maxItems", "object": "maxProperties"}
+SIZE_BOUNDS: dict[type, str] = {str: "maxLength", list: "maxItems", dict: "maxProperties"}
 
 
 class Format(msgspec.Struct, frozen=True):
     """How one kind of string is checked, in arguments (`read`) and in results (`write`)."""
 
     expected: str
-    # Each gives the text to go on with, or raises ValueError.
-    read: Callable[[str], str]
-    write: Callable[[str], str]
+    # What msgspec parses it as.
+    kind: type
+    # What a result must match. Arguments are read more leniently.
+    pattern: str = ".*"
 
-
-def parser_of(kind: Any) -> Callable[[str], Any]:
-    """Return the function by which msgspec makes a `kind` of text, or raises ValueError."""
-    decode = msgspec.json.Decoder(kind).decode
-
-    def parse(text: str) -> Any:
-        try:
-            return decode(encode(text))
-        except msgspec.ValidationError as error:
-            raise ValueError(str(error)) from None
-
-    return parse
-
-
-def _parsed_format(kind: type, expected: str) -> Format:
-    """Return the Format of strings that msgspec parses as `kind`."""
-    parse = parser_of(kind)
-
-    def read(text: str) -> str:
-        if kind in (time, datetime) and (short := re.match(_NO_SECONDS, text)):
+    def read(self, text: str) -> str:
+        """Return an argument as text that msgspec parses, or raise ValueError."""
+        if self.kind in (str, Decimal):
+            return self.write(text)
+        if self.kind in (time, datetime) and (short := _NO_SECONDS.match(text)):
             text = f"{short[0]}:00{text[short.end() :]}"
-        parse(text)
+        parse(text, self.kind)
         return text
 
-    return Format(expected, read, lambda text: str(msgspec.to_builtins(parse(text))))
+    def write(self, text: str) -> str:
+        """Return `text` spelt so that it matches the pattern, or raise ValueError."""
+        if self.kind is Decimal and re.fullmatch(self.pattern, text):
+            return text
+        written: str = msgspec.to_builtins(parse(text, self.kind))
+        # The pattern of base64 takes far more memory than the text, and adds nothing to parsing it.
+        if self.kind is not bytes and not re.fullmatch(self.pattern, written):
+            raise ValueError(text)
+        return written
 
 
-def _decimal_text(text: str) -> str:
-    if re.fullmatch(DECIMAL["pattern"], text):
-        return text
-    # Such as "+5" or ".5".
-    return _require_match(DECIMAL["pattern"], str(parser_of(Decimal)(text)))
-
-
-def _require_match(pattern: str, text: str) -> str:
-    """Return `text`, or raise ValueError if it does not match `pattern`."""
-    if not re.fullmatch(pattern, text):
-        raise ValueError(text)
-    return text
-
-
-def _regex_format(pattern: str, expected: str) -> Format:
-    return Format(expected, partial(_require_match, pattern), partial(_require_match, pattern))
-
-
-def _pattern_row(schema: Json, kind: type, expected: str) -> tuple[str, Format]:
-    """Return the row of `PATTERNS` for one of our own schemas.
-
-    Reading is lenient, but what is written must match the published pattern.
-    """
-    form, pattern = _parsed_format(kind, expected), schema["pattern"]
-    return pattern, replace(form, write=lambda text: _require_match(pattern, form.write(text)))
+def parse(text: str, kind: Any) -> Any:
+    """Return the `kind` that msgspec makes of `text`, or raise ValueError."""
+    try:
+        return msgspec.convert(text, kind)
+    except msgspec.ValidationError as error:
+        raise ValueError(str(error)) from None
 
 
 _INSTANT = 'a date and time such as "2026-03-01T09:30:00Z"'
-# An argument may leave out the zone. A result that has none is given none, and so does not fit.
-_, _ZONED = _pattern_row({"pattern": f"{_DAY}T{_CLOCK}{_ZONE}"}, datetime, _INSTANT)
-
 # By a schema's `format`.
 FORMATS = {
-    "date-time": _ZONED,
-    "date": _parsed_format(date, 'a date such as "2026-03-01"'),
-    "uuid": _parsed_format(UUID, "a UUID"),
-    "email": _regex_format(EMAIL, "an email address"),
-    "uri": _regex_format(URI, "a URI"),
+    # An argument may leave out the zone. A result that has none is given none, and so does not fit.
+    "date-time": Format(_INSTANT, datetime, f"{_DAY}T{_CLOCK}{_ZONE}"),
+    "date": Format('a date such as "2026-03-01"', date),
+    "uuid": Format("a UUID", UUID),
+    "email": Format("an email address", str, EMAIL),
+    "uri": Format("a URI", str, URI),
 }
 # By a schema's `pattern`.
-PATTERNS = dict(
-    [
-        _pattern_row(LOCAL_DATE_TIME, datetime, 'a date and time such as "2026-03-01T09:30:00"'),
-        _pattern_row(ANY_DATE_TIME, datetime, _INSTANT),
-        _pattern_row(TIME, time, 'a time such as "09:30:00"'),
-        _pattern_row(LOCAL_TIME, time, 'a time without a zone, such as "09:30:00"'),
-        _pattern_row(ZONED_TIME, time, 'a time such as "09:30:00Z"'),
-        _pattern_row(DURATION, timedelta, 'a duration such as "P1DT2H30M"'),
-        (
-            DECIMAL["pattern"],
-            Format('a decimal number such as "12.50"', _decimal_text, _decimal_text),
-        ),
-        (BASE64["pattern"], _parsed_format(bytes, "base64")),
+PATTERNS = {
+    schema["pattern"]: Format(expected, kind, schema["pattern"])
+    for schema, kind, expected in [
+        (LOCAL_DATE_TIME, datetime, 'a date and time such as "2026-03-01T09:30:00"'),
+        (ANY_DATE_TIME, datetime, _INSTANT),
+        (TIME, time, 'a time such as "09:30:00"'),
+        (LOCAL_TIME, time, 'a time without a zone, such as "09:30:00"'),
+        (ZONED_TIME, time, 'a time such as "09:30:00Z"'),
+        (DURATION, timedelta, 'a duration such as "P1DT2H30M"'),
+        (DECIMAL, Decimal, 'a decimal number such as "12.50"'),
+        (BASE64, bytes, "base64"),
     ]
-)
+}
 
 
 def format_of(schema: Json) -> Format | None:
     """Return the Format that a string's schema names by `pattern` or `format`, if any."""
     return PATTERNS.get(schema.get("pattern", "")) or FORMATS.get(schema.get("format", ""))
-
-
-def is_decimal(schema: object) -> bool:
-    """Whether `schema`, or a member of its union, is a decimal."""
-    members = [schema, *schema.get("anyOf", ())] if isinstance(schema, dict) else []
-    return any(isinstance(m, dict) and m.get("pattern") == DECIMAL["pattern"] for m in members)
 
 
 def _at_least(value: Any, limit: int) -> bool:
@@ -199,26 +160,19 @@ META = {
 }
 
 
-def constraints(schema: Json, kind: str) -> list[Constraint]:
-    """Return a check for each keyword of `schema` that applies to a value of `kind`."""
-    return [
-        _constraint(keyword, schema[keyword])
-        for keyword, (kinds, _, _) in RULES.items()
-        if keyword in schema and kind in kinds
-        # Our own patterns are checked as formats, which have clearer messages.
-        if not (keyword == "pattern" and schema[keyword] in PATTERNS)
-    ]
+def constraints(schema: Json, kind: str) -> list[str]:
+    """Return the keywords of `schema` that limit a value of `kind`."""
+    found = [key for key, (kinds, _, _) in RULES.items() if key in schema and kind in kinds]
+    # Our own patterns are checked as formats, which have clearer messages.
+    return [key for key in found if key != "pattern" or schema[key] not in PATTERNS]
 
 
-def _constraint(keyword: str, limit: Any) -> Constraint:
+def violation(keyword: str, limit: Any, value: Any) -> str | None:
+    """Return the text of the fault if `value` breaks one constraint."""
     _, holds, requirement = RULES[keyword]
-
-    def check(value: Any) -> str | None:
-        if holds(value, limit):
-            return None
-        shown = ", ".join(map(short_repr, limit)) if keyword == "enum" else limit
-        # The items of a list or an object may be secrets, or no longer JSON.
-        found = len(value) if isinstance(value, list | dict) else short_repr(value)
-        return f"must {requirement.format(shown)}, not {found}"
-
-    return check
+    if holds(value, limit):
+        return None
+    shown = ", ".join(map(short_repr, limit)) if keyword == "enum" else limit
+    # The items of a list or an object may be secrets, or no longer JSON.
+    found = len(value) if isinstance(value, list | dict) else short_repr(value)
+    return f"must {requirement.format(shown)}, not {found}"

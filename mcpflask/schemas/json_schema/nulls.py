@@ -21,38 +21,22 @@ from typing import Any
 import msgspec
 
 from ...wire.codec import Json
-from ..interface import InputRules
-from .building import HEADER, NOTES, NULL, any_of, with_default, without_null
-from .coercion import can_hold, choices_by_case, describe_kinds, takes_spellings
+from ..interface import Fault, InputRules, ValidationError
+from .building import HEADER, NOTES, NULL, OURS, any_of, with_default, without_null
+from .coercion import describe_kinds, note_respelling
+from .validator import ABSENT, Node
 from .walk import kinds_of, rewrite, subschemas
 
 # What stands in an optional property for no value at all.
 BLANKS = frozenset({"", "null", "Null", "NULL", "none", "None", "NONE"})
-# What a property's value is read as when it stands for leaving the property out.
-ABSENT = object()
+# Marks a property that does not list null, though None would differ from absent.
+CLEARABLE = OURS + "clearable"
 # In place of a default: there is none, or there is one that cannot be shown, such as a factory's.
 NO_DEFAULT, UNSHOWN = msgspec.UNSET, object()
 AMBIGUOUS = (
     "cannot be null, which might mean either to clear it or to leave it as it is. Leave it out: "
     'this tool could clear it only with nulls="keep"'
 )
-
-
-class NoneIfAbsent(dict[str, Any]):
-    """The schema of a property that has no default but may be None, so may be left out."""
-
-
-class Clearable(dict[str, Any]):
-    """The schema of a property that does not list null, though None would differ from absent."""
-
-
-class Blank(msgspec.Struct, frozen=True):
-    """The reading of a blank: `ABSENT`, None or the word itself, or else why it is refused."""
-
-    value: Any
-    # Whether that is a guess, which a union makes only if no member takes the word as it is.
-    respelled: bool = False
-    refusal: str | None = None
 
 
 def optional(schema: Json, default: Any, rules: InputRules) -> Json:
@@ -64,7 +48,7 @@ def optional(schema: Json, default: Any, rules: InputRules) -> Json:
     passes = rules.nulls == "omit" and default is not None and default is not NO_DEFAULT
     if (passes or rules.nulls == "keep") and (nullable := or_null(plain)) is not plain:
         return nullable
-    return plain if default is None else Clearable(plain)
+    return plain if default is None else {**plain, CLEARABLE: True}
 
 
 def handlers_default(name: str, rules: InputRules) -> Any:
@@ -73,26 +57,33 @@ def handlers_default(name: str, rules: InputRules) -> Any:
     return default if default is None or default is NO_DEFAULT else UNSHOWN
 
 
-def read_blank(schema: Any, root: Json, item: str | None, rules: InputRules) -> Blank:
-    """Read null, or one of `BLANKS`, in an optional property that has this `schema`."""
-    kinds = kinds_of(schema, root)
+def read_blank(item: str | None, node: Node, rules: InputRules) -> Any:
+    """Read null, or one of `BLANKS` that an optional property cannot hold.
+
+    Return `ABSENT`, None or the word itself, or raise ValidationError.
+    """
+    takes_text = "string" in node.kinds
     # A prompt, a URI and a form have no writes of their own, and a person's empty box is no value.
     may_drop = rules.read_only or rules.source != "model"
-    null = None if "null" in kinds and rules.nulls != "accept" else ABSENT
+    null = None if "null" in node.kinds and rules.nulls != "accept" else ABSENT
     # A host that sends every value as text spells null so.
-    if item is None or (item == "null" and "string" not in kinds):
-        if isinstance(schema, Clearable) and rules.nulls == "omit" and not may_drop:
-            return Blank(item, refusal=AMBIGUOUS)
-        return Blank(null)
-    if item.casefold() in choices_by_case(schema, root) or can_hold(schema, root, item):
-        return Blank(item)
-    if may_drop and (takes_spellings(schema, rules) or (item == "None" and "string" not in kinds)):
+    if item is None or (item == "null" and not takes_text):
+        if CLEARABLE in node.schema and rules.nulls == "omit" and not may_drop:
+            raise ValidationError([Fault(AMBIGUOUS)])
+        return null
+    if may_drop and (takes_spellings(node, rules) or (item == "None" and not takes_text)):
+        note_respelling()
         # An empty box is one that was left alone, so it never clears a field.
-        return Blank(null if item else ABSENT, respelled=True)
+        return null if item else ABSENT
     # Dropped, a filter such as status="none" would widen what the tool changes.
-    if "string" in kinds:
-        return Blank(item)
-    return Blank(item, refusal=f'must be {describe_kinds(kinds)}, not "{item}"')
+    if takes_text:
+        return item
+    raise ValidationError([Fault(f'must be {describe_kinds(node.kinds)}, not "{item}"')])
+
+
+def takes_spellings(node: Node, rules: InputRules) -> bool:
+    """Whether a value may be respelled. Guards and gateways match a URI or a header as it is."""
+    return rules.source != "uri" and HEADER not in node.schema
 
 
 def with_null_optionals(root: Json) -> Json:
@@ -104,7 +95,7 @@ def with_null_optionals(root: Json) -> Json:
     def change(schema: Json) -> Json:
         for key, member in schema.get("properties", {}).items():
             if key not in schema.get("required", ()) and "null" not in kinds_of(member, root):
-                schema["properties"] = {**schema["properties"], key: or_null(member)}
+                schema["properties"][key] = or_null(member)
         return schema
 
     published: Json = rewrite(root, change)

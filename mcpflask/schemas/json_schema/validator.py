@@ -5,48 +5,78 @@ sent as a string. Every back end therefore goes through this pass. This file has
 `arguments.py` and `results.py` say how each direction reads a value on the way.
 """
 
-from collections.abc import Callable
-from copy import copy
-from functools import cached_property
+from collections.abc import Callable, Iterable
+from functools import cached_property, partial
 from itertools import chain, repeat
-from operator import is_
 from typing import Any
 
-from ...wire.codec import MAX_DEPTH, Json, LongNumber, short_repr
+from ...wire.codec import Json, LongNumber, short_repr
 from ..interface import MAX_FAULTS, Fault, ValidationError, unknown_key_message
-from .building import KINDS, NOTES
-from .coercion import Check, UnionMember, coerce_once, describe_kinds, may_respell, union_check
-from .formats import SIZE_BOUNDS, Constraint, constraints, is_decimal
-from .nulls import ABSENT, Blank, NoneIfAbsent
-from .walk import follow, kinds_of
+from .building import KINDS, MASK, NOTES
+from .coercion import coerce, describe_kinds, read_union
+from .formats import DECIMAL, SIZE_BOUNDS, constraints, format_of, violation
+from .walk import choices_by_case, follow, kinds_of, subschemas, tags_of
+
+# What an optional property is read as when its value stands for leaving it out.
+ABSENT = object()
+# Takes a value, its Node and the faults so far, which it adds to. Returns the value to go on with.
+Step = Callable[[Any, "Node", list[Fault]], Any]
+
+
+class Node:
+    """What a Validator needs to know of one schema, worked out once for all values."""
+
+    def __init__(self, schema: Json, validator: "Validator") -> None:
+        root, enforced = validator.root, validator.enforced(schema)
+        self.schema = schema
+        self.kinds = kinds_of(schema, root)
+        self.types = {cls for cls, kind in KINDS.items() if kind in self.kinds}
+        # The schemas that all apply beside this one, and those of which one must.
+        self.parts = [follow(root, schema["$ref"])] if "$ref" in schema else []
+        self.parts += schema.get("allOf", ())
+        self.members = schema.get("anyOf") or schema.get("oneOf") or []
+        options = [one for one in (schema, *self.members) if isinstance(one, dict)]
+        self.is_decimal = any(one.get("pattern") == DECIMAL["pattern"] for one in options)
+        self.is_masked = any(MASK in one for one in options)
+        self.choices = choices_by_case(schema, root)
+        self.format = format_of(enforced)
+        self.bounds = {cls: key for cls, key in SIZE_BOUNDS.items() if key in enforced}
+        self.properties = schema.get("properties", {})
+        self.required = enforced.get("required", ())
+        self.optional = self.properties.keys() - schema.get("required", ())
+        self.tags = tags_of(schema)
+        self.keys = enforced.get("propertyNames")
+        # The schema of an undeclared key's value. It is None where nothing is said of them.
+        self.others = "patternProperties" in schema or schema.get("additionalProperties")
+        # The type with which a property, or every item of a list, needs no reading.
+        self.plain = {key: validator.plain_type(one) for key, one in self.properties.items()}
+        self.plain_item = "prefixItems" not in schema and validator.plain_type(schema.get("items"))
+        self.steps = {cls: validator.steps(self, cls) for cls in self.types}
 
 
 class Validator:
-    """A JSON Schema, compiled at its first use. It returns a value as read, and its faults."""
+    """Checks values against a JSON Schema. A call returns the value as read, and its faults.
 
-    # The strings that `_blank` is shown, as it is null.
-    blanks: frozenset[str] = frozenset()
-    # Whether a list or an object in which nothing changed goes on uncopied.
-    shares = True
+    Declared lists and objects are copied, so a handler may write to what it is given.
+    """
+
+    # Whether the values are results, whose strings must be exactly in their formats.
+    writes = False
+    plain_types: tuple[type, ...] = (str, int, float, bool)
 
     def __init__(self, root: Json, *, prune: bool = True) -> None:
         self.root = root
         # Drop undeclared keys from objects that say nothing about them.
         self._prune = prune
-        self._references: dict[tuple[str, str], Check] = {}
-        self._readings: dict[tuple[int, str | None], Blank] = {}
+        self._nodes: dict[int, Node] = {}
 
     def __call__(self, value: Any) -> tuple[Any, list[Fault]]:
         faults: list[Fault] = []
         try:
-            result = self._check(value, faults)
+            return self.read(value, self.node(self.root), faults), faults
         except RecursionError:
             # JSON inside strings inside JSON can go deeper than any one message may.
-            return value, [Fault(f"is nested more than {MAX_DEPTH} levels deep")]
-        # The root is the caller's to write to, if all of it was read.
-        if result is value and type(value) is dict and len(faults) <= MAX_FAULTS:
-            result = dict(value)
-        return result, faults
+            return value, [Fault("is nested too deeply, or contains itself")]
 
     def load(self, value: Any) -> Any:
         """Return `value` as read, or raise ValidationError."""
@@ -55,204 +85,182 @@ class Validator:
             raise ValidationError(faults)
         return result
 
-    @cached_property
-    def _check(self) -> Check:
-        # A copy compiles, so that a second thread never meets a reference that is half made.
-        twin = copy(self)
-        twin._references = {}
-        return twin._compile(self.root)
+    def node(self, schema: Any) -> Node:
+        """Return the Node of the root, or of a schema inside it."""
+        if id(schema) not in self._nodes:
+            node = Node(schema if isinstance(schema, dict) else {}, self)
+            is_reference = node.schema.keys() - NOTES == {"$ref"}
+            self._nodes[id(schema)] = self.node(node.parts[0]) if is_reference else node
+        return self._nodes[id(schema)]
 
-    def _compile(self, schema: Any) -> Check:
-        """Return the check that makes a value of a kind of `schema`, and runs its steps."""
-        if not isinstance(schema, dict) or not schema:
-            return unchanged
-        kinds, decimal = kinds_of(schema, self.root), is_decimal(schema)
-        by_type = {
-            python: self._first_steps(schema, kind) + self._steps(schema, kind)
-            for python, kind in KINDS.items()
-            if kind in kinds
-        }
-
-        def check(value: Any, faults: list[Fault]) -> Any:
-            if type(value) not in by_type:
-                if decimal and type(value) in (int, float, LongNumber):
-                    coerced = getattr(value, "text", None) or str(value)
-                else:
-                    coerced = self._coerce(value, schema, kinds)
-                if type(coerced) not in by_type:
-                    return self._refuse(value, schema, kinds, faults)
-                value = coerced
-            for step in by_type[type(value)]:
-                value = step(value, faults)
-            return value
-
-        return check
-
-    def _coerce(self, value: Any, schema: Json, kinds: frozenset[str]) -> Any:
-        """Return what a value that is none of `kinds` may be read as, or else the value."""
-        return coerce_once(value, kinds) if isinstance(value, float) else value
-
-    def _refuse(self, value: Any, schema: Json, kinds: frozenset[str], faults: list[Fault]) -> Any:
-        """Report a value that is none of `kinds`."""
-        faults.append(Fault(f"must be {describe_kinds(kinds)}, not {short_repr(value)}"))
-        return value
-
-    def _blank(self, schema: Any, item: str | None) -> Blank:
-        """Return what null, or one of `blanks`, stands for in an optional property."""
-        return Blank(item)
-
-    def _read_blank(self, schema: Any, item: str | None, faults: list[Fault]) -> Any:
-        if (blank := self._readings.get((id(schema), item))) is None:
-            blank = self._readings[id(schema), item] = self._blank(schema, item)
-        if blank.refusal or (blank.respelled and not may_respell()):
-            faults.append(Fault(blank.refusal or f"cannot be {short_repr(item)}"))
-        return blank.value
-
-    def _first_steps(self, schema: Json, kind: str) -> list[Check]:
-        """Return what is done to a value before any part of `schema` sees it."""
-        return []
-
-    def _enforced(self, schema: Json) -> Json:
-        """Return the keywords of `schema` whose constraints are checked."""
+    def enforced(self, schema: Json) -> Json:
+        """Return the keywords of `schema` that are checked, beside its kinds and its keys."""
         return schema
 
-    def _format_steps(self, schema: Json) -> list[Check]:
-        """Return the check of a string's format."""
-        return []
+    def plain_type(self, schema: Any) -> type | None:
+        """Return the scalar type that `schema` takes with no further check, if there is one."""
+        is_bare = isinstance(schema, dict) and schema.keys() - NOTES == {"type"}
+        return next((t for t in self.plain_types if is_bare and KINDS[t] == schema["type"]), None)
 
-    def _steps(self, schema: Json, kind: str) -> list[Check]:
-        """Return the checks that `schema` makes of a value of `kind`, in order."""
-        steps: list[Check] = []
-        if kind == "object" and ("properties" in schema or "additionalProperties" in schema):
-            steps.append(self._compile_object(schema))
-        if kind == "array" and ("items" in schema or "prefixItems" in schema):
-            steps.append(self._compile_array(schema))
-        if "$ref" in schema:
-            steps.append(self._compile_reference(schema["$ref"], kind))
-        steps.extend(self._compile_for_kind(member, kind) for member in schema.get("allOf", ()))
-        if members := schema.get("anyOf") or schema.get("oneOf"):
-            options = [
-                UnionMember.of(member, self.root, self._compile_for_kind(member, kind))
-                for member in members
-                if kind in kinds_of(member, self.root)
-            ]
-            steps.append(options[0].check if len(options) == 1 else union_check(options, kind))
-        if kind == "string":
-            steps += self._format_steps(schema)
-        enforced, bound = dict(self._enforced(schema)), SIZE_BOUNDS.get(kind, "")
-        limit = enforced.pop(bound, None)
-        steps.extend(map(_constraint_check, constraints(enforced, kind)))
-        return steps if limit is None else [_bound_first(bound, limit, kind, steps)]
+    def steps(self, node: Node, cls: type) -> list[Step]:
+        """Return what is done to a value of `cls`, in order."""
+        keywords = node.schema.keys()
+        steps: list[Step] = []
+        if cls is dict and keywords & {"properties", "additionalProperties"}:
+            steps.append(self._read_object)
+        if cls is list and keywords & {"items", "prefixItems"}:
+            steps.append(self._read_array)
+        if node.parts:
+            steps.append(self._read_parts)
+        if node.members:
+            steps.append(partial(self._read_union, self._check))
+        if cls is str and node.format:
+            steps.append(self._read_format)
+        limits = constraints(self.enforced(node.schema), KINDS[cls])
+        return steps + [partial(_check_constraint, keyword) for keyword in limits]
 
-    def _compile_for_kind(self, schema: Any, kind: str) -> Check:
-        """Return the check of `schema` for a value whose kind is settled."""
-        steps = self._steps(schema, kind) if isinstance(schema, dict) else []
+    def holds(self, schema: Any, value: Any) -> bool:
+        """Whether `value` fits a schema inside the root."""
+        faults: list[Fault] = []
+        self.read(value, self.node(schema), faults)
+        return not faults
 
-        def check(value: Any, faults: list[Fault]) -> Any:
-            for step in steps:
-                value = step(value, faults)
+    def read(self, value: Any, node: Node, faults: list[Fault]) -> Any:
+        """Make `value` one of the node's kinds, and check it."""
+        if type(value) not in node.types and node.schema:
+            if node.is_decimal and type(value) in (int, float, LongNumber):
+                coerced = getattr(value, "text", None) or str(value)
+            else:
+                coerced = self._coerce(value, node)
+            if type(coerced) not in node.types:
+                return self._refuse(value, node, faults)
+            value = coerced
+        elif node.choices and type(value) is str:
+            value = self._read_choice(value, node, faults)
+        return self._check(value, node, faults)
+
+    def _coerce(self, value: Any, node: Node) -> Any:
+        """Return what a value that is of none of the node's kinds may be read as."""
+        return coerce(value, node.kinds) if isinstance(value, float) else value
+
+    def _read_choice(self, text: str, node: Node, faults: list[Fault]) -> str:
+        """Return the choice that `text` stands for, or else the text."""
+        return text
+
+    def _refuse(self, value: Any, node: Node, faults: list[Fault]) -> Any:
+        """Report a value that is of none of the node's kinds."""
+        faults.append(Fault(f"must be {describe_kinds(node.kinds)}, not {short_repr(value)}"))
+        return value
+
+    def _check(self, value: Any, node: Node, faults: list[Fault]) -> Any:
+        """Check a value whose kind is settled."""
+        # Nothing else may read a value that is too long: a pattern can take hours.
+        if (bound := node.bounds.get(type(value))) and len(value) > node.schema[bound]:
+            _check_constraint(bound, value, node, faults)
+            faults[-1].decisive = len(value) > 2 * node.schema[bound] + 100
             return value
+        for step in node.steps.get(type(value), ()):
+            value = step(value, node, faults)
+        return value
 
-        return check
+    def _read_parts(self, value: Any, node: Node, faults: list[Fault]) -> Any:
+        for part in node.parts:
+            value = self._check(value, self.node(part), faults)
+        return value
 
-    def _compile_reference(self, reference: str, kind: str) -> Check:
-        key = reference, kind
-        if key not in self._references:
-            self._references[key] = unchanged
-            self._references[key] = self._compile_for_kind(follow(self.root, reference), kind)
-        return lambda value, faults: self._references[key](value, faults)
+    def _read_format(self, text: str, node: Node, faults: list[Fault]) -> str:
+        assert node.format is not None
+        try:
+            return node.format.write(text) if self.writes else node.format.read(text)
+        except ValueError:
+            faults.append(Fault(f"must be {node.format.expected}, not {short_repr(text)}"))
+            return text
 
-    def _compile_array(self, schema: Json) -> Check:
-        first = [self._compile(member) for member in schema.get("prefixItems", ())]
-        rest, shares = self._compile(schema.get("items")), self.shares
+    def _read_array(self, value: list[Any], node: Node, faults: list[Fault]) -> list[Any]:
+        if not value or (node.plain_item and set(map(type, value)) == {node.plain_item}):
+            return value.copy()
+        first = map(self.node, node.schema.get("prefixItems", ()))
+        nodes = chain(first, repeat(self.node(node.schema.get("items"))))
+        items = []
+        known = len(faults)
+        for item, item_node in zip(value, nodes, strict=False):
+            items.append(self.read(item, item_node, faults))
+            if len(faults) > known:
+                known = _prefix_paths(faults, known, len(items) - 1)
+                if known > MAX_FAULTS:
+                    return value
+        return items
 
-        def check(value: list[Any], faults: list[Fault]) -> list[Any]:
-            items = []
-            known = len(faults)
-            for item, check_item in zip(value, chain(first, repeat(rest)), strict=False):
-                items.append(check_item(item, faults))
-                if len(faults) > known:
-                    known = _prefix_paths(faults, known, len(items) - 1)
-                    if known > MAX_FAULTS:
-                        return value
-            return value if shares and all(map(is_, items, value)) else items
-
-        return check
-
-    def _compile_object(self, schema: Json) -> Check:
-        properties, enforced = schema.get("properties", {}), self._enforced(schema)
-        checks = {key: self._compile(member) for key, member in properties.items()}
-        plain = {key: _plain_type(member) for key, member in properties.items()}
-        required, optional = (
-            enforced.get("required", ()),
-            checks.keys() - schema.get("required", ()),
-        )
-        none_if_absent = [key for key in checks if isinstance(properties[key], NoneIfAbsent)]
-        others = True if "patternProperties" in schema else schema.get("additionalProperties")
-        check_other = self._compile(others) if others is not False else _refuse_unknown(properties)
-        names = enforced.get("propertyNames")
-        check_key = self._compile_for_kind(names, "string") if names else unchanged
-        prune, shares, blanks = self._prune and others is None, self.shares, self.blanks
-
-        def check(value: Json, faults: list[Fault]) -> Json:
-            result = dict.fromkeys(none_if_absent) if none_if_absent else {}
-            known = len(faults)
-            same = shares
-            for key, item in value.items():
-                if plain.get(key) is type(item):
+    def _read_object(self, value: Json, node: Node, faults: list[Fault]) -> Json:
+        result = {}
+        known = len(faults)
+        for key, item in value.items():
+            if node.plain.get(key) is type(item):
+                result[key] = item
+                continue
+            if key in node.properties:
+                read = self._read_optional if key in node.optional else self.read
+                item = read(item, self.node(node.properties[key]), faults)
+                if item is not ABSENT:
                     result[key] = item
-                    continue
-                if key in checks:
-                    read = item
-                    if key in optional and (item is None or (type(item) is str and item in blanks)):
-                        read = self._read_blank(properties[key], item, faults)
-                    if len(faults) > known:
-                        result[key] = read = item
-                    elif read is not ABSENT:
-                        result[key] = read = checks[key](read, faults)
-                elif prune:
-                    read = ABSENT
-                else:
-                    name = check_key(key, faults)
-                    result[name] = read = check_other(item, faults)
-                    same = same and name is key
-                if read is not item:
-                    same = False
-                if len(faults) > known:
-                    known = _prefix_paths(faults, known, key)
-                    if known > MAX_FAULTS:
-                        return value
-            for key in required:
-                if key not in value:
-                    faults.append(Fault("is required", (key,)))
-            return value if same and len(result) == len(value) else result
+            elif node.others is False:
+                faults.append(Fault(unknown_key_message(node.properties)))
+                result[key] = item
+            elif node.others is not None or not self._prune:
+                name = self._check(key, self.node(node.keys), faults) if node.keys else key
+                result[name] = self.read(item, self.node(node.others), faults)
+            if len(faults) > known:
+                known = _prefix_paths(faults, known, key)
+                if known > MAX_FAULTS:
+                    return value
+        for key in node.required:
+            if key not in value:
+                faults.append(Fault("is required", (key,)))
+        return result
 
-        return check
+    def _read_optional(self, value: Any, node: Node, faults: list[Fault]) -> Any:
+        """Read the value of a property that may be left out, which may give `ABSENT`."""
+        return self.read(value, node, faults)
+
+    def _read_union(self, read: Step, value: Any, node: Node, faults: list[Fault]) -> Any:
+        """Read `value` as one of the node's members, with `read`."""
+        members = self._candidates(value, map(self.node, node.members))
+        if not members:
+            tags = (short_repr(self.node(one).tags) for one in node.members if self.node(one).tags)
+            faults.append(Fault(f"must have one of {', '.join(tags)}"))
+            return value
+        if len(members) == 1:
+            return read(value, members[0], faults)
+        recurs = self._has_references and type(value) in (dict, list)
+        return read_union(value, members, read, faults, node if recurs else None)
+
+    def _candidates(self, value: Any, union: Iterable[Node]) -> list[Node]:
+        """Return the members that `value` could be, first the one that drops the fewest keys."""
+        members = [one for one in union if type(value) in one.types]
+        if type(value) is dict and len(members) > 1:
+            members = [one for one in members if _has_tags(value, one.tags)]
+        if type(value) is dict and len(members) > 1:
+            members.sort(key=lambda one: 0 if one.others else len(value.keys() - one.properties))
+        return members
+
+    @cached_property
+    def _has_references(self) -> bool:
+        return any("$ref" in one for one, _ in subschemas(self.root))
 
 
-def unchanged(value: Any, faults: list[Fault]) -> Any:
-    """The check that takes any value."""
+def _check_constraint(keyword: str, value: Any, node: Node, faults: list[Fault]) -> Any:
+    if text := violation(keyword, node.schema[keyword], value):
+        faults.append(Fault(text))
     return value
 
 
-def format_check(expected: str, convert: Callable[[str], str]) -> Check:
-    """Return the check of a string that `convert` rewrites, or refuses with ValueError."""
-
-    def check(value: str, faults: list[Fault]) -> str:
-        try:
-            return convert(value)
-        except ValueError:
-            faults.append(Fault(f"must be {expected}, not {short_repr(value)}"))
-            return value
-
-    return check
-
-
-def _plain_type(schema: Any) -> type | None:
-    """Return the scalar type that `schema` takes with no further check, if there is one."""
-    if not isinstance(schema, dict) or schema.keys() - NOTES != {"type"}:
-        return None
-    return next((one for one in (str, int, float, bool) if KINDS[one] == schema["type"]), None)
+def _has_tags(value: Json, tags: Json) -> bool:
+    """Whether an object has each of `tags`, in any spelling."""
+    for key, tag in tags.items():
+        sent = value.get(key)
+        if sent != tag and (type(sent) in (dict, list) or str(sent).lower() != str(tag).lower()):
+            return False
+    return True
 
 
 def _prefix_paths(faults: list[Fault], start: int, step: str | int) -> int:
@@ -263,32 +271,3 @@ def _prefix_paths(faults: list[Fault], start: int, step: str | int) -> int:
     for fault in faults[start:]:
         fault.path = (step, *fault.path)
     return len(faults)
-
-
-def _refuse_unknown(properties: Json) -> Check:
-    text = unknown_key_message(properties)
-    return _constraint_check(lambda value: text)
-
-
-def _constraint_check(constraint: Constraint) -> Check:
-    def check(value: Any, faults: list[Fault]) -> Any:
-        if text := constraint(value):
-            faults.append(Fault(text))
-        return value
-
-    return check
-
-
-def _bound_first(bound: str, limit: int, kind: str, steps: list[Check]) -> Check:
-    """Return the check that runs `steps` only on a value within its greatest size."""
-    (too_long,) = constraints({bound: limit}, kind)
-
-    def check(value: Any, faults: list[Fault]) -> Any:
-        if text := too_long(value):
-            faults.append(Fault(text, decisive=len(value) > 2 * limit + 100))
-            return value
-        for step in steps:
-            value = step(value, faults)
-        return value
-
-    return check

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from ...wire.codec import Json
-from .building import KINDS
+from .building import HOOKED, KINDS, NOTES, OURS, any_of
 
 ALL_KINDS = frozenset(KINDS.values())
 
@@ -35,18 +35,34 @@ def subschemas(
 
 
 def rewrite(schema: Any, change: Callable[[Json], Json]) -> Any:
-    """Return a copy of `schema` in which `change` has replaced each schema, outermost first."""
+    """Return a copy of `schema` in which `change` has replaced each schema, innermost first."""
     if isinstance(schema, list):
         return [rewrite(member, change) for member in schema]
     if not isinstance(schema, dict):
         return schema
-    copy = change(type(schema)(schema))
-    for keyword, value in copy.items():
+    copy = dict(schema)
+    for keyword, value in schema.items():
         if keyword in MAPS:
             copy[keyword] = {name: rewrite(child, change) for name, child in value.items()}
         elif keyword in SCHEMAS:
             copy[keyword] = rewrite(value, change)
-    return copy
+    return change(copy)
+
+
+def published(root: Json) -> Json:
+    """Return a copy of `root` as clients see it, without our own keywords."""
+
+    def change(schema: Json) -> Json:
+        # A hook may return any shape.
+        kept = NOTES if HOOKED in schema else schema
+        schema = {key: one for key, one in schema.items() if key in kept and OURS not in key}
+        # `list[int] | set[int]` has only one member for a client.
+        return {**any_of(schema.pop("anyOf")), **schema} if "anyOf" in schema else schema
+
+    copy: Json = rewrite(root, change)
+    definitions = copy.pop("$defs", None)
+    is_used = definitions and any("$ref" in one for one, _ in subschemas(copy))
+    return {**copy, "$defs": definitions} if is_used else copy
 
 
 def follow(root: Json, reference: str) -> Any:
@@ -89,6 +105,26 @@ def declared_keys(schema: Any, root: Json) -> Iterator[str]:
     """Yield the properties of an object, including those that it takes from other schemas."""
     for one in combined_schemas(schema, root, conditional=True):
         yield from one.get("properties", ())
+
+
+def choices_by_case(schema: Json, root: Json) -> dict[str, set[str]]:
+    """Return the strings that `schema` offers, by their case-folded form."""
+    found: dict[str, set[str]] = {}
+    for part in combined_schemas(schema, root):
+        for choice in (*part.get("enum", ()), part.get("const")):
+            if isinstance(choice, str):
+                found.setdefault(choice.casefold(), set()).add(choice)
+    return found
+
+
+def tags_of(schema: Json) -> Json:
+    """Return the value of each required property of an object that can have only one."""
+    return {
+        key: member["enum"][0] if "enum" in member else member["const"]
+        for key, member in schema.get("properties", {}).items()
+        if key in schema.get("required", ()) and isinstance(member, dict)
+        if len(member.get("enum", ())) == 1 or "const" in member
+    }
 
 
 def kinds_of(schema: Any, root: Json, seen: tuple[str, ...] = ()) -> frozenset[str]:

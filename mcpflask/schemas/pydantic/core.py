@@ -72,37 +72,6 @@ def _rewrite(node: Any, change: Callable[[Json, Json], Json], config: Json) -> A
     return change({**node, **inner}, config)
 
 
-def _all_schemas(adapter: TypeAdapter[Any]) -> list[Json]:
-    found: list[Json] = []
-
-    def collect(schema: Json, config: Json) -> Json:
-        found.append(schema)
-        return schema
-
-    _rewrite(adapter.core_schema, collect, {})
-    return found
-
-
-def union_tags(adapter: TypeAdapter[Any]) -> Iterator[Any]:
-    """Yield the tag of each member of every discriminated union."""
-    for schema in _all_schemas(adapter):
-        if schema["type"] == "tagged-union":
-            yield from (getattr(tag, "value", tag) for tag in schema["choices"])
-
-
-def reads_more(adapter: TypeAdapter[Any]) -> bool:
-    """Whether pydantic may take what its JSON Schema refuses, as by trimming a string first."""
-    return any(
-        schema["type"] == "function-plain"
-        or schema.get("strip_whitespace")
-        or schema.get("config", {}).get("str_strip_whitespace")
-        or schema.get("on_error", "raise") != "raise"
-        or schema.get("missing")
-        or (schema.get("custom_init") and not _is_table(schema))
-        for schema in _all_schemas(adapter)
-    )
-
-
 def make_validator(
     adapter: TypeAdapter[Any], *, fail_fast: bool, counted: bool = False
 ) -> SchemaValidator:

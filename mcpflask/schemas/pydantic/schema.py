@@ -12,23 +12,22 @@ from pydantic.json_schema import GenerateJsonSchema
 
 from ...wire.codec import Json
 from ..docstrings import read_class_docstring
+from ..hints.pydantic_hints import package_of
 from ..interface import InputRules
 from ..json_schema import formats
-from ..json_schema.building import COMPLETE, SchemaBuilder, any_of, choices, fixed_array
+from ..json_schema.building import COMPLETE, MASK, OURS, SchemaBuilder, any_of, choices, fixed_array
 from ..json_schema.nulls import NO_DEFAULT, UNSHOWN, optional
-from ..json_schema.results import MASK
-from ..json_schema.walk import MAPS, SCHEMAS, follow, rewrite
+from ..json_schema.walk import combined_schemas, rewrite, subschemas
 from ..markers import is_constraint, meta_keywords
 
-# Keywords of our own, never published.
 # The author's validator sees the value first, so it may be of any kind.
-HOOKED = "x-hooked"
+ANY_KIND = OURS + "any-kind"
 # The other keys under which a model takes a property.
-ALIASES = "x-aliases"
+ALIASES = OURS + "aliases"
 # The model says `extra="ignore"` itself.
-IGNORES = "x-ignores"
+IGNORES = OURS + "ignores"
 # Whether the property's default is None. It is missing where there is no default.
-DEFAULT_IS_NONE = "x-default-is-none"
+DEFAULT_IS_NONE = OURS + "default-is-none"
 
 # What replaces each format that is pydantic's own, or that promises more than pydantic writes.
 FORMATS: dict[str, Json] = {
@@ -41,10 +40,6 @@ FORMATS: dict[str, Json] = {
     **{name: {} for name in ("ipvanyaddress", "ipvanyinterface", "ipvanynetwork")},
     **{f"ipv{version}{kind}": {} for version in (4, 6) for kind in ("interface", "network")},
 }
-
-
-def _is_authors(function: Any) -> bool:
-    return (getattr(function, "__module__", None) or "").partition(".")[0] != "pydantic"
 
 
 class _Generator(GenerateJsonSchema):
@@ -79,8 +74,8 @@ class _Generator(GenerateJsonSchema):
     def ser_schema(self, schema: Any) -> Json | None:
         found = super().ser_schema(schema)
         # pydantic would publish the field's own type, which the function need not return.
-        untyped = found is None and "function" in schema and _is_authors(schema["function"])
-        return {} if untyped else found
+        is_authors = "function" in schema and package_of(schema["function"]) != "pydantic"
+        return {} if found is None and is_authors else found
 
     def function_before_schema(self, schema: Any) -> Json:
         return self._hooked(super().function_before_schema(schema), schema)
@@ -89,8 +84,8 @@ class _Generator(GenerateJsonSchema):
         return self._hooked(super().function_wrap_schema(schema), schema)
 
     def _hooked(self, found: Json, schema: Any) -> Json:
-        hooked = self.mode == "validation" and _is_authors(schema["function"]["function"])
-        return {**found, HOOKED: True} if hooked else found
+        is_authors = package_of(schema["function"]["function"]) != "pydantic"
+        return {**found, ANY_KIND: True} if self.mode == "validation" and is_authors else found
 
     def generate_inner(self, schema: Any) -> Json:
         found = super().generate_inner(schema)
@@ -166,26 +161,16 @@ class _Converter(SchemaBuilder):
 
     def __init__(self, generated: Json, rules: InputRules | None) -> None:
         super().__init__()
-        self._sources = generated.pop("$defs", {})
         self._rules = rules
-        # The members of each discriminated union that are references, with the tag's key.
-        self._tagged: list[tuple[str, str]] = []
-        self.root = self.finish(self._convert(generated))
-        for reference, key in self._tagged:
-            self._require(follow(self.root, reference), key)
+        _require_tags(generated)
+        self._sources = generated.pop("$defs", {})
+        self.root = self.finish(rewrite(generated, self._convert))
 
-    def _convert(self, source: Any) -> Any:
-        """Return the converted copy of a schema, or of a list of them, innermost first."""
-        if not isinstance(source, dict):
-            return list(map(self._convert, source)) if isinstance(source, list) else source
-        schema = dict(source)
-        for keyword in source.keys() & MAPS:
-            schema[keyword] = {key: self._convert(one) for key, one in source[keyword].items()}
-        for keyword in filter(source.__contains__, SCHEMAS):
-            schema[keyword] = self._convert(source[keyword])
+    def _convert(self, schema: Json) -> Json:
+        """Return the converted form of a schema whose subschemas have been converted."""
         if reference := schema.pop("$ref", None):
             name = reference.rpartition("/")[2]
-            target = self.inline(name, name, lambda: self._convert(self._sources[name]))
+            target = self.inline(name, name, lambda: rewrite(self._sources[name], self._convert))
             return self._finish_notes({**target, **schema})
         # It may refer to definitions that are no longer there.
         schema.pop("contentSchema", None)
@@ -193,7 +178,10 @@ class _Converter(SchemaBuilder):
             values = [schema.pop("const")] if "const" in schema else schema["enum"]
             schema = {**choices(values), **_without(schema, "enum", "type")}
         if "oneOf" in schema or "anyOf" in schema:
-            schema = self._union(schema)
+            members = schema.pop("oneOf", None) or schema.pop("anyOf")
+            schema = {**any_of(members), **_without(schema, "discriminator")}
+            if any(ANY_KIND in member for member in members):
+                schema[ANY_KIND] = True
         elif schema.get("type") == "object":
             schema = self._object(schema)
         elif schema.get("type") == "array":
@@ -217,24 +205,6 @@ class _Converter(SchemaBuilder):
             # Such as `\p{L}`. pydantic has an engine of its own, and enforces it.
             del schema["pattern"]
         return schema
-
-    def _union(self, schema: Json) -> Json:
-        members = schema.pop("oneOf", None) or schema.pop("anyOf")
-        if discriminator := schema.pop("discriminator", None):
-            for member in members:
-                self._require(member, discriminator["propertyName"])
-        if any(member.get(HOOKED) for member in members):
-            schema[HOOKED] = True
-        return {**any_of(members), **schema}
-
-    def _require(self, member: Json, key: str) -> None:
-        """Make a tag required, as it is in a discriminated union even if it has a default."""
-        if "$ref" in member and (member["$ref"], key) not in self._tagged:
-            self._tagged.append((member["$ref"], key))
-        for inner in member.get("anyOf", ()):
-            self._require(inner, key)
-        if key in member.get("properties", ()) and key not in member.get("required", ()):
-            member["required"] = [key, *member.get("required", ())]
 
     def _object(self, schema: Json) -> Json:
         rules, ignores = self._rules, schema.pop(IGNORES, False)
@@ -265,31 +235,25 @@ def _without(schema: Json, *keywords: str) -> Json:
     return {key: value for key, value in schema.items() if key not in keywords}
 
 
-def _published(marked: Json) -> Json:
-    published: Json = rewrite(
-        marked, lambda one: _without(one, HOOKED, ALIASES, IGNORES, MASK, DEFAULT_IS_NONE)
-    )
-    return published
+def _require_tags(root: Json) -> None:
+    """Make the tag of each discriminated union required, as it is even if it has a default."""
+    for union in [one for one, _ in subschemas(root) if "discriminator" in one]:
+        key = union["discriminator"]["propertyName"]
+        for member in combined_schemas(union, root):
+            if key in member.get("properties", ()) and key not in member.get("required", ()):
+                member["required"] = [key, *member.get("required", ())]
 
 
-def _with_aliases(schema: Json) -> Json:
+def with_aliases(schema: Json) -> Json:
     """Give an object a property for each alias. Only pydantic can tell if one is missing."""
-    for key, member in schema.get("properties", {}).items():
+    for key, member in list(schema.get("properties", {}).items()):
         if aliases := member.get(ALIASES):
-            schema["properties"] = {**schema["properties"], **dict.fromkeys(aliases, member)}
+            schema["properties"].update(dict.fromkeys(aliases, member))
             schema["required"] = [one for one in schema.get("required", ()) if one != key]
     return schema
 
 
-def input_schemas(adapter: TypeAdapter[Any], rules: InputRules) -> tuple[Json, Json]:
-    """Return the schema that is published, and the one by which arguments are coerced."""
-    generated = adapter.json_schema(schema_generator=_Generator)
-    marked = _Converter(generated, rules).root
-    return _published(marked), rewrite(marked, _with_aliases)
-
-
-def output_schemas(adapter: TypeAdapter[Any]) -> tuple[Json, Json]:
-    """Return the schema of what pydantic writes, by alias, and the same with its secrets marked."""
-    generated = adapter.json_schema(mode="serialization", schema_generator=_Generator)
-    marked = _Converter(generated, None).root
-    return _published(marked), marked
+def marked_schema(adapter: TypeAdapter[Any], rules: InputRules | None) -> Json:
+    """Return the schema of what pydantic loads or, if `rules` is None, of what it writes."""
+    mode: Any = "validation" if rules else "serialization"
+    return _Converter(adapter.json_schema(mode=mode, schema_generator=_Generator), rules).root

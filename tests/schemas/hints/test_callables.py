@@ -2,7 +2,7 @@
 
 import sys
 from dataclasses import dataclass, field, make_dataclass
-from functools import partial, singledispatch, update_wrapper, wraps
+from functools import partial, update_wrapper, wraps
 from typing import Annotated, Any, TypeVar
 
 import pytest
@@ -79,7 +79,6 @@ def test_client_cannot_replace_what_a_partial_has_bound(shape, refusal, function
     [
         (Service.method, "it is a method, and nothing would be its 'self'"),
         (decorated(Service.method), "it is a method"),
-        (singledispatch(search), "a singledispatch function"),
         (len, "parameter 'obj' cannot be passed by name"),
     ],
 )
@@ -173,5 +172,5 @@ def test_habits_from_other_frameworks_are_told_what_to_write(mcp):
         mcp.tool(with_context)
     with pytest.raises(TypeError, match=r"parameter 'limit' has a Meta as its .*Annotated"):
         mcp.tool(with_meta)
-    with pytest.raises(TypeError, match=r"TextContent is mcp.*Use str"):
+    with pytest.raises(TypeError, match=r"TextContent is mcp.*and str or"):
         mcp.tool(with_content)

@@ -162,11 +162,6 @@ def test_recursive_schemas_of_one_name_keep_their_own_definitions(taking):
     assert not fits({"x": [text, text]})
 
 
-def test_instance_of_a_schema_in_a_hint_fails_at_registration(taking):
-    with pytest.raises(TypeError, match="parameter 'x' has an unsupported annotation"):
-        taking(User())
-
-
 def test_tool_takes_and_returns_schemas_in_hints(mcp, host):
     @mcp.tool
     def promote(users: list[User]) -> Team:

@@ -236,7 +236,7 @@ def test_value_is_loaded_wherever_pydantic_stands(taking, hint, sent, loaded):
         (Annotated[list[Order], Field(min_length=1)], [], "'x' must have at least 1 items"),
         (Annotated[list[FileStorage], at.MinLen(1)], [], "'x' must have at least 1 items"),
         (Annotated[str, at.Predicate(str.islower)], "A", "'x' is not valid: Predicate"),
-        (Annotated[str, Field(pattern=r"^\p{L}+$")], "1", "'x' must match"),
+        (Annotated[str, Field(pattern=r"^\p{L}+$")], "1", "'x' is not valid: String should match"),
         (Annotated[Decimal, Field(gt=0)], "0", "'x' must be more than 0"),
         (p.AnyUrl, "nothing", "'x' is not valid: Input should be a valid URL"),
         (p.EmailStr, "nobody", "'x' is not valid: value is not a valid email address"),

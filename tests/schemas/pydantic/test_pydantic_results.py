@@ -14,7 +14,7 @@ import pytest
 from pydantic import BaseModel, Field
 
 from mcpflask.schemas.backends import output_of
-from mcpflask.schemas.json_schema.checked import CheckedType
+from mcpflask.schemas.json_schema.results import checked_type
 
 
 class User(BaseModel):
@@ -164,5 +164,5 @@ def test_response_of_a_view_is_filtered_by_the_model():
 )
 def test_usual_results_pass_the_quick_check(hint, value):
     output = output_of(hint)
-    checked = CheckedType(output.schema)
-    assert checked.exact and msgspec.json.decode(output.dump(value), type=checked.type)
+    checked = checked_type(output.schema)
+    assert checked and msgspec.json.decode(output.dump(value), type=checked)

@@ -33,7 +33,7 @@ def session():
 def test_table_model_is_validated_and_can_be_saved(taking, refusal, session, sent):
     load = taking(list[Hero]).load
     assert refusal(load, {"x": [{"name": "a"}, {}]}).split("; ") == [
-        "'x[0].name' must have at least 2 characters",
+        "'x[0].name' is not valid: String should have at least 2 characters",
         "'x[1].name' is required",
     ]
     (hero,) = load({"x": [{"name": "Ada"}]})["x"]
@@ -57,4 +57,4 @@ def test_row_that_a_commit_has_expired_is_sent_whole(session, sent):
 
 def test_table_inside_a_model_is_validated(taking, refusal):
     message = refusal(taking(Roster).load, {"x": {"heroes": [{"name": "a"}]}})
-    assert message == "'x.heroes[0].name' must have at least 2 characters"
+    assert message == "'x.heroes[0].name' is not valid: String should have at least 2 characters"
