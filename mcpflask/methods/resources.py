@@ -15,7 +15,8 @@ from ..runtime.call import Call, ResultStream
 from ..runtime.error_handling import resource_not_found
 from ..runtime.guards import check_access
 from ..runtime.invoke import invoke
-from ..schemas.json_schema.coercion import can_hold, coerce
+from ..schemas.json_schema.coercion import coerce
+from ..schemas.json_schema.validator import Validator
 from ..schemas.json_schema.walk import kinds_of
 from ..views.outcome.errors import find_error
 from ..views.outcome.responses import StatusError, buffer_body, text_or_bytes
@@ -105,7 +106,7 @@ def _texts(resource: Resource, name: str, values: list[str]) -> tuple[list[str],
     kinds = kinds_of(schema["properties"].get(name), schema)
     listed = "array" in kinds and "string" not in kinds
     parts = ",".join(values).split(",") if listed else values
-    if "" in parts and (listed or not can_hold(schema["properties"].get(name), schema, "")):
+    if "" in parts and (listed or not Validator(schema).holds(schema["properties"].get(name), "")):
         parts = [part for part in parts if part]
     return [restore_delimiters(part) for part in parts], listed
 
