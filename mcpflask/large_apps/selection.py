@@ -6,7 +6,7 @@ from typing import Any
 
 import jmespath
 import msgspec
-from jmespath.exceptions import JMESPathTypeError
+from jmespath.exceptions import JMESPathTypeError, ParseError
 from jmespath.functions import Functions, signature
 from jmespath.visitor import Options, TreeInterpreter
 
@@ -17,31 +17,23 @@ MAX_SECONDS = 5
 # What an expression may build: so many times its input, and so many bytes more.
 MAX_GROWTH, SPARE_BYTES = 4, 1_000_000
 EXAMPLES = (
+    "Put text in 'single quotes', and `true`, `false` and numbers in backticks. "
     "For a list, write length(@), [?state=='open' && size>`5`].{id: id, title: title} or "
     "reverse(sort_by(@, &size))[:10]. For a list in an object, begin with its key: "
     "length(items). Text is a list of lines: [?contains(@, 'word')]."
 )
-# JMESPath reads these as the names of fields, so the filter would quietly match nothing.
-MISQUOTED = re.compile(r'[=!<>]=\s*("|(true|false)\b)|[<>]\s*"', re.IGNORECASE)
+# JMESPath reads this as the name of a field, so the filter could quietly match nothing.
+MISQUOTED = re.compile(r'[=!<>]=\s*"|[<>]\s*"')
 LITERAL = re.compile(r"'[^']*'|`[^`]*`")
 KINDS = {dict: "an object", list: "a list", str: "text", bool: "a boolean", type(None): "null"}
 # For a value that they do not fit, JMESPath has these give null or false.
 STEPS = {"field", "index", "slice", "comparator"}
 
 
-def check_expression(expression: str) -> None:
-    """Raise ToolError unless `expression` is JMESPath that means what it seems to."""
-    if MISQUOTED.search(LITERAL.sub("''", expression)):
-        cause = "Put text in 'single quotes', and `true`, `false` and numbers in backticks."
-        raise ToolError(f"select compares with the name of a field. {cause} {EXAMPLES}")
-    try:
-        jmespath.compile(expression)
-    except (ValueError, RecursionError) as error:
-        raise ToolError(f"select is not valid JMESPath: {error}\n{EXAMPLES}") from None
-
-
 def select(expression: str, data: bytes) -> bytes:
     """Return what `expression` gives for the JSON `data`, as JSON, or raise ToolError."""
+    if MISQUOTED.search(LITERAL.sub("''", expression)):
+        raise ToolError(f"select compares with the name of a field. {EXAMPLES}")
     value, interpreter = msgspec.json.decode(data), _Interpreter(len(data))
     try:
         found = interpreter.visit(jmespath.compile(expression).parsed, value)
@@ -49,10 +41,12 @@ def select(expression: str, data: bytes) -> bytes:
         if found is not None and not fault:
             return encode(found)
         fault = "gives null" if found is None else fault
+    except (ParseError, RecursionError) as error:
+        fault = f"is not valid JMESPath: {error}"
     except JMESPathTypeError as error:
         # The library's message would quote the whole value.
         fault = f"failed: {error.function_name}() takes {error.expected_types}. Filter out the rest"
-    except (ArithmeticError, RecursionError, TypeError, ValueError) as error:
+    except (ArithmeticError, TypeError, ValueError) as error:
         fault = f"failed: {str(error)[:200]}"
     raise ToolError(f"select {fault}. The tool's result is {_shape(value)}. {EXAMPLES}")
 
@@ -76,11 +70,9 @@ class _Interpreter(TreeInterpreter, Functions):
         # By node: why it has fitted no value so far, or "" once it has fitted one.
         self.misfits: dict[int, str] = {}
         self._deadline = time.monotonic() + MAX_SECONDS
-        self._cpu_deadline = time.thread_time() + MAX_SECONDS
 
     def visit(self, node: Any, given: Any) -> Any:
-        # The second clock is slower to read, but is not moved by a busy machine.
-        if time.monotonic() > self._deadline and time.thread_time() > self._cpu_deadline:
+        if time.monotonic() > self._deadline:
             raise ValueError(f"it takes over {MAX_SECONDS} seconds")
         kind = node["type"]
         if kind in ("multi_select_list", "multi_select_dict"):

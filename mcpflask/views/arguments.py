@@ -4,26 +4,22 @@ Every argument reaches the view with its meaning, or is refused here with what t
 """
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
-from msgspec import field
 from werkzeug.datastructures import MultiDict
-from werkzeug.routing import Rule
 
 from ..schemas.interface import Fault, InputRules, ValidationError
 from ..schemas.json_schema.arguments import ArgumentValidator
 from ..schemas.json_schema.building import record, without_null
-from ..schemas.json_schema.nulls import or_null
 from ..schemas.json_schema.walk import declared_keys, kinds_of
 from ..wire.codec import Json, to_text
-from .declaration import Declaration, Parameter
-from .encoding import join_lists, load_file, read_data_urls, spell
+from .declaration import Declaration, Parameter, takes_file
+from .encoding import join_list, load_file, read_data_urls, spell
 from .reading import WHOLE_QUERY
 from .request import ViewRequest
-from .shapes import takes_file
 
 # What some host rejects in the name of an argument.
 UNPORTABLE = re.compile(r"[^A-Za-z0-9_.-]+")
@@ -31,55 +27,30 @@ FREE_FORM = {"description": "Fields to change, and any `button`."}
 Path = tuple[str, ...]
 
 
-class Parts(ViewRequest):
-    """The request for one call's arguments. Its `form` is not text yet: None empties a field."""
-
-    # As they were coerced, by their names in the tool.
-    arguments: Json = field(default_factory=dict)
-    # All but the route's variables, by the view's names for them.
-    fields: Json = field(default_factory=dict)
-
-
 class ViewArguments:
-    """The schema of an exposed view's arguments, and the way from a call's to their places.
+    """The schema of an exposed view's arguments, and the way from a call's to their places."""
 
-    Args:
-        clearable: The fields of the form that can be emptied.
-    """
-
-    def __init__(
-        self,
-        declared: Declaration,
-        method: str,
-        rules: InputRules,
-        clearable: Collection[str] = (),
-    ) -> None:
-        self.declared, self._method, self._rules = declared, method, rules
-        self.parameters = _name_arguments(declared.parameters, declared.free)
+    def __init__(self, declared: Declaration, method: str, rules: InputRules) -> None:
+        self._declared, self._method, self._rules = declared, method, rules
+        self._parameters = named = _name_arguments(declared)
+        self._files = [name for name, many in named.items() if takes_file(many[0].schema)]
+        self._required = [name for name, many in named.items() if any(p.required for p in many)]
         # The arguments that are sent with their default when they are left out.
         self.defaults: Json = {}
-        self.has_whole_body = any(one.place == "body" for one in declared.parameters)
-        self._files = [k for k, many in self.parameters.items() if takes_file(many[0].schema)]
-        self._required = [k for k, many in self.parameters.items() if any(p.required for p in many)]
-        # A form with no page requires even the fields that may be empty, as `clear` can say.
-        self._may_be_cleared: list[str] = []
         # By its name in `clear`, each field that can be emptied.
         self._nullable: dict[str, Path] = {}
+        # The schemas that a call is checked by, which unlike the listed ones keep their nulls.
         self._loading: Json = {}
         listed: Json = {}
-        for name, many in self.parameters.items():
-            one, schema, required = many[0], _described(many[0], name), name in self._required
-            if one.place in ("json", "body"):
-                listed[name] = self._list(schema, (name,), required)
-            elif one.place == "form" and required and "null" in kinds_of(schema, declared.keywords):
-                listed[name], self._nullable[name] = schema, (name,)
-                self._may_be_cleared.append(name)
-            else:
-                listed[name] = schema = _not_null(schema)
-                is_kept = required or name in self._files
-                if one.place == "form" and one.name in clearable and not is_kept:
-                    schema, self._nullable[name] = or_null(schema), (name,)
-            self._loading[name] = schema
+        for name, (one, *_) in named.items():
+            is_body = one.place in ("json", "form", "body")
+            self._loading[name] = schema = one.schema if is_body else _not_null(one.schema)
+            listed[name] = (
+                self._list(schema, (name,), name in self._required) if is_body else schema
+            )
+            # A form with no page requires even the fields that may be empty, as `clear` can say.
+            if one.place == "form" and "null" in kinds_of(schema, declared.keywords):
+                self._nullable[name] = (name,)
         listed = dict(self._loading) if rules.nulls == "keep" else listed
         for name in declared.free:
             listed[name] = {"type": "object", "additionalProperties": True}
@@ -91,17 +62,17 @@ class ViewArguments:
             clear = {"type": "array", "items": items, "description": "The fields to empty."}
             listed[self._clear] = self._loading[self._clear] = clear
         self.schema = self._record(listed, self._required)
-        self._enforced = [name for name in self._required if name not in self._may_be_cleared]
+        self._enforced = [name for name in self._required if name not in self._nullable]
 
     def _record(self, properties: Json, required: list[str]) -> Json:
-        keywords, unknown = self.declared.keywords, self._rules.unknown
-        is_closed = unknown != "exclude" and self.declared.others is None
+        keywords, unknown = self._declared.keywords, self._rules.unknown
+        is_closed = unknown != "exclude" and self._declared.others is None
         is_closed |= unknown == "raise" and not any(declared_keys(keywords, keywords))
         return {**keywords, **record(properties, required, False if is_closed else None)}
 
     def _list(self, schema: Any, path: Path, required: bool) -> Any:
-        """Return a JSON field's schema without the nulls that `clear` stands for. Note those."""
-        if not required and "null" in kinds_of(schema, self.declared.keywords):
+        """Return a field's schema without the nulls that `clear` stands for. Note those."""
+        if not required and "null" in kinds_of(schema, self._declared.keywords):
             self._nullable[".".join(path)] = path
             schema = _not_null(schema)
         if not (isinstance(schema, dict) and "properties" in schema):
@@ -121,40 +92,45 @@ class ViewArguments:
         prune = rules.unknown == "exclude"
         return ArgumentValidator(self._record(self._loading, self._enforced), rules, prune=prune)
 
-    def load(self, sent: Json, routes: Sequence[Rule]) -> Parts:
-        """Return the request to one of `routes` for these arguments, or raise ValidationError."""
+    def fill(self, request: ViewRequest, sent: Json) -> None:
+        """Put the arguments that a client has `sent` in `request`, or raise ValidationError."""
+        declared = self._declared
         if self._files:
             sent = {k: read_data_urls(v) if k in self._files else v for k, v in sent.items()}
         # The view loads its data itself, so it is sent as coerced JSON and not as loaded objects.
         arguments, faults = self._validate(sent)
-        if not (faults or self._rules.read_only):
+        if not (faults or self._rules.read_only or self._rules.nulls == "keep"):
             faults = self._resolve_nulls(sent, arguments)
-        if self._may_be_cleared and not faults:
-            faults = [Fault("is required", (k,)) for k in self._required if k not in arguments]
+        faults = faults or [
+            Fault("is required", (k,)) for k in self._required if k not in arguments
+        ]
         if faults:
             raise ValidationError(faults)
-        parts = Parts(routes, self._method, content_type=self.declared.media_type)
-        parts.arguments, parts.is_read = self.defaults | arguments, self._rules.read_only
-        others = self.declared.others or "json"
-        for name, value in parts.arguments.items():
-            if name not in self.declared.free:
-                known = self.parameters.get(name)
-                for parameter in known or [Parameter(name, others, {}, false=None)]:
-                    self._place(parts, name, parameter, value)
-        for place in self.declared.free:
-            self._place_free(parts, place)
-        return parts
+        request.arguments = self.defaults | arguments
+        fields = {}
+        for name, value in request.arguments.items():
+            if name in declared.free:
+                continue
+            for one in self._parameters.get(name) or [
+                Parameter(name, declared.others or "json", {})
+            ]:
+                self._place(request, name, one, value)
+                if one.checked or name not in self._parameters:
+                    fields[one.name] = value
+        if declared.input:
+            declared.input.load(fields)
+        for place in declared.free:
+            if arguments.get(place) is not None:
+                self._place_free(request, place, arguments[place])
 
     def _resolve_nulls(self, sent: Json, arguments: Json) -> list[Fault]:
         """Refuse each null of a write that has two readings, and apply `clear` to `arguments`."""
-        if self._rules.nulls == "keep":
-            return []
         cleared = arguments.pop(self._clear, None) or () if self._nullable else ()
-        schema = {"properties": self._loading, "required": self._enforced}
-        found = (
-            self._refuse_nulls(sent, arguments, schema, ()) if self._rules.nulls == "omit" else ()
-        )
-        faults = [fault for fault in found if ".".join(map(str, fault.path)) not in cleared]
+        faults = []
+        if self._rules.nulls == "omit":
+            schema = {"properties": self._loading, "required": self._enforced}
+            found = self._refuse_nulls(sent, arguments, schema, ())
+            faults = [fault for fault in found if ".".join(map(str, fault.path)) not in cleared]
         for name in cleared:
             *outer, key = self._nullable[name]
             parent: Any = arguments
@@ -180,64 +156,59 @@ class ViewArguments:
                 advice = f'{keep} to keep it, or send {self._clear}=["{name}"] to empty it'
                 yield Fault(f"is null, which could mean two things. {advice}", (*path, key))
             # A POST makes something new, where what cannot be null can only be left out.
-            elif self._method != "POST" and (path or key in self.parameters):
+            elif self._method != "POST" and (path or key in self._parameters):
                 yield Fault("cannot be null. Give it a value, or leave it out", (*path, key))
 
-    def _place_free(self, parts: Parts, place: Any) -> None:
-        members = parts.arguments.get(place)
-        if members is None:
-            return
-        if isinstance(members, list):
-            if parts.json is not None:
-                raise ValidationError([Fault("must be an object beside other fields", (place,))])
-            return self._place(parts, place, Parameter(place, "body", {}), members)
-        if place != "query" and getattr(parts, place) is None:
-            setattr(parts, place, {})
+    def _place_free(self, request: ViewRequest, place: str, members: Any) -> None:
+        given = getattr(request, place)
+        if given is None and isinstance(members, list):
+            return self._place(request, place, Parameter(place, "body", {}), members)
+        if isinstance(members, list) or not members.keys().isdisjoint(given or ()):
+            raise ValidationError([Fault("may have only fields that no argument gives", (place,))])
+        setattr(request, place, given or {})
         for key, value in members.items():
-            if not isinstance(given := getattr(parts, place), dict) or key in given:
-                raise ValidationError([Fault("is given twice. Leave this one out", (place, key))])
             name = f"{place}.{key}"
             value = False if place == "query" and value == "false" else value
-            self._place(parts, name, Parameter(key, place, {}, false=None), value)
-            if place == "query" and name in parts.carried:
+            self._place(request, name, Parameter(key, place, {}), value)
+            if place == "query" and name in request.carried:
                 # The name is a guess, so the view must read this very key.
-                parts.carried[name] = [f"args.{key}", WHOLE_QUERY]
-                parts.flags.setdefault("args", {})
+                request.carried[name] = [f"args.{key}", WHOLE_QUERY]
+                request.flags.setdefault("args", {})
 
-    def _place(self, parts: Parts, name: str, parameter: Parameter, value: Any) -> None:
+    def _place(self, request: ViewRequest, name: str, parameter: Parameter, value: Any) -> None:
         place, key = parameter.place, parameter.name
         if place == "path":
-            parts.values.update({} if value is None else {key: value})
+            request.values |= {} if value is None else {key: value}
             return
-        parts.fields[key] = value
         if place == "header":
             text = ",".join(to_text(one) for _, one in spell(parameter, value, name))
             if not text.isprintable():
                 raise ValidationError([Fault("is a header, so it must be one line", (name,))])
-            parts.asked_headers[key] = text
+            request.asked_headers[key] = text
             return
         if place == "query":
-            return self._place_in_query(parts, name, parameter, value)
+            return self._place_in_query(request, name, parameter, value)
         if place == "body" and name in self._files:
             file = load_file(value, (name,), self._rules)
-            parts.data = file.read()
-            if "*" in (parts.content_type or "*"):
-                parts.content_type = file.content_type
-        elif place in ("json", "body"):
-            value = join_lists(value, parameter.delimiter, (name,))
-            parts.json = value if place == "body" else {**(parts.json or {}), key: value}
+            request.data = file.read()
+            if "*" in (request.content_type or "*"):
+                request.content_type = file.content_type
+        elif place == "body":
+            request.json = value
+        elif place == "json":
+            request.json = {**(request.json or {}), key: join_list(parameter, value, name)}
+        elif value is not None and parameter.style:
+            spelled = MultiDict(spell(parameter, value, name)).to_dict(flat=False)
+            request.form = {**(request.form or {}), **spelled}
         else:
-            parts.form = parts.form or {}
             value = "" if value is False and parameter.false == "" else value
-            if value is not None and parameter.style:
-                parts.form.update(MultiDict(spell(parameter, value, name)).lists())
-            else:
-                parts.form[key] = join_lists(value, parameter.delimiter, (name,))
-        carrier = {"body": "data", "file": "form"}.get(place, place)
-        parts.carried.setdefault(name, []).append(carrier)
+            request.form = {**(request.form or {}), key: join_list(parameter, value, name)}
+        request.carried.setdefault(name, []).append("form" if place == "form" else "data")
 
-    def _place_in_query(self, parts: Parts, name: str, parameter: Parameter, value: Any) -> None:
-        is_write, key = not self._rules.read_only, parameter.name
+    def _place_in_query(
+        self, request: ViewRequest, name: str, parameter: Parameter, value: Any
+    ) -> None:
+        is_write = not self._rules.read_only
         if value is False and parameter.style != "json":
             schema = parameter.schema
             is_default = isinstance(schema, dict) and schema.get("default") is False
@@ -247,34 +218,31 @@ class ViewArguments:
                 # The view may test only whether it is there, and its absence means the same.
                 return
             else:
-                parts.flags.setdefault("args", {})[key] = None if is_default else name
+                request.flags.setdefault("args", {})[parameter.name] = None if is_default else name
         pairs = spell(parameter, value, name)
         if is_write and (not pairs or (value in ([], {}) and parameter.style != "json")):
             problem = "is empty, which the view would take for no filter at all. Give it a value"
             raise ValidationError([Fault(f"{problem}, or leave it out if you mean that", (name,))])
         for key, one in pairs:
-            parts.query.setdefault(key, []).append(one)
-        if pairs:
-            parts.carried.setdefault(name, []).append("query")
+            request.query.setdefault(key, []).append(one)
+            request.carried.setdefault(name, []).append("query")
 
 
-def _name_arguments(
-    parameters: Sequence[Parameter], free: Sequence[str]
-) -> dict[str, list[Parameter]]:
+def _name_arguments(declared: Declaration) -> dict[str, list[Parameter]]:
     """Return by each argument's name the parameters that get its value, which is mostly one."""
     named: dict[str, list[Parameter]] = {}
     # A route's variables choose first, and a body's fields before the query's.
     rank = {"path": 0, "query": 2, "header": 3}
-    for one in sorted(parameters, key=lambda one: rank.get(one.place, 1)):
+    for one in sorted(declared.parameters, key=lambda one: rank.get(one.place, 1)):
         name = UNPORTABLE.sub("_", one.name)
         name = (name if name == one.name else name.strip("_") or one.place)[:56]
         if name in named and _is_same(named[name][0], one):
             named[name].append(one)
             continue
-        while name in named or name in free:
+        while name in named or name in declared.free:
             name = f"{one.place if one.place in rank else 'new'}_{name}"
         named[name] = [one]
-    order = {id(one): index for index, one in enumerate(parameters)}
+    order = {id(one): index for index, one in enumerate(declared.parameters)}
     return dict(sorted(named.items(), key=lambda item: order[id(item[1][0])]))
 
 
@@ -287,16 +255,6 @@ def _is_same(first: Parameter, second: Parameter) -> bool:
     if first.place != "path":
         return first.schema is second.schema and first.name == second.name
     return second.required and (first.schema["type"] != "string" or "format" in first.schema)
-
-
-def _described(parameter: Parameter, argument: str) -> Any:
-    """Return a parameter's schema, which says what it is if the argument has another name."""
-    schema = parameter.schema
-    if argument.endswith(f"_{parameter.name}") and isinstance(schema, dict):
-        place = {"query": "query", "header": "header"}.get(parameter.place, "body")
-        text = f"{parameter.name} in the request's {place}. {schema.get('description', '')}"
-        return {**schema, "description": text.strip()}
-    return schema
 
 
 def _not_null(schema: Any) -> Any:

@@ -6,14 +6,15 @@ import re
 from base64 import b64encode
 from collections.abc import Iterator, Mapping
 from typing import Any
-from urllib.parse import quote_plus, unquote_to_bytes
+from urllib.parse import unquote, unquote_to_bytes, urlencode
 
-from werkzeug.datastructures import FileMultiDict, FileStorage, Headers, MultiDict
+from werkzeug.datastructures import FileMultiDict, FileStorage, MultiDict
+from werkzeug.test import encode_multipart
 
 from ..schemas.files import file_storage_input
 from ..schemas.interface import Fault, InputRules, ValidationError
 from ..wire.codec import encode, short_repr, to_text
-from .declaration import Delimiters, Parameter
+from .declaration import Parameter
 
 # What would end a quoted name in a part's header. Browsers write the last two so.
 QUOTED = str.maketrans({"\\": "\\\\", '"': '\\"', "\r": "%0D", "\n": "%0A"})
@@ -25,22 +26,17 @@ DATA_URL = re.compile(r"data:([\w.+-]+/[\w.+-]+)?((?:;[^,;]*)*),(.*)", re.DOTALL
 
 def spell(parameter: Parameter, value: Any, argument: str) -> list[tuple[str, Any]]:
     """Return the names and values that stand for an argument in a query, a form or a header."""
-    name, style, delimiter = parameter.name, parameter.style, parameter.delimiter
-    if style is None and type(value) in (str, int):
-        return [(name, value)]
+    name, style = parameter.name, parameter.style
     if style == "json":
         return [(name, _json_text(value))]
     if isinstance(value, dict) and style == "deepObject":
         return list(_bracketed(name, value))
     if isinstance(value, dict) and style == "form":
-        if not isinstance(delimiter, str):
+        if not parameter.delimiter:
             return list(_pairs(value))
         value = [part for pair in _pairs(value) for part in pair]
-    value = join_lists(value, delimiter, (argument,))
-    return [
-        (name, _json_text(one) if isinstance(one, dict) else one)
-        for _, one in _pairs({name: value})
-    ]
+    pairs = _pairs({name: join_list(parameter, value, argument)})
+    return [(name, _json_text(one) if isinstance(one, dict) else one) for _, one in pairs]
 
 
 def _json_text(value: Any) -> str:
@@ -58,25 +54,17 @@ def _bracketed(name: str, value: Any) -> Iterator[tuple[str, Any]]:
         yield name, value
 
 
-def join_lists(value: Any, delimiters: Delimiters | None, path: tuple[str | int, ...]) -> Any:
-    """Return `value` with each delimited list in it as its one string."""
-    if not delimiters:
+def join_list(parameter: Parameter, value: Any, argument: str) -> Any:
+    """Return a list as one string if the parameter has a delimiter, or else `value` itself."""
+    delimiter = parameter.delimiter
+    if not (delimiter and isinstance(value, list)):
         return value
-    if isinstance(value, dict) and not isinstance(delimiters, str):
-        return {
-            key: join_lists(one, delimiters[key], (*path, key)) if key in delimiters else one
-            for key, one in value.items()
-        }
-    if not isinstance(value, list):
-        return value
-    if not isinstance(delimiters, str) or any(isinstance(item, list) for item in value):
-        return [join_lists(item, delimiters, (*path, index)) for index, item in enumerate(value)]
     texts = [to_text(item) for item in value]
     for index, text in enumerate(texts):
-        if delimiters in text:
-            problem = f"cannot hold {delimiters!r}, at which the view would split"
-            raise ValidationError([Fault(f"{problem} {short_repr(text)}", (*path, index))])
-    return delimiters.join(texts)
+        if delimiter in text:
+            problem = f"cannot hold {delimiter!r}, at which the view would split {short_repr(text)}"
+            raise ValidationError([Fault(problem, (argument, index))])
+    return delimiter.join(texts)
 
 
 def read_data_urls(value: Any) -> Any:
@@ -84,19 +72,13 @@ def read_data_urls(value: Any) -> Any:
     if isinstance(value, list):
         return [read_data_urls(item) for item in value]
     file = value if isinstance(value, dict) else {"base64": value}
-    if not (isinstance(url := file.get("base64"), str) and (match := DATA_URL.fullmatch(url))):
+    if not (match := DATA_URL.fullmatch(str(file.get("base64")))):
         return value
-    mime_type, options, data = match[1] or "text/plain", match[2].split(";"), match[3]
-    names = [one[5:] for one in options if one.startswith("name=")]
-    name = names[0] if names else f"upload{mimetypes.guess_extension(mime_type) or ''}"
-    content = unquote_to_bytes(data)
-    encoded = content if "base64" in options else b64encode(content)
-    return {
-        "filename": unquote_to_bytes(name).decode(errors="replace"),
-        "mime_type": mime_type,
-        **file,
-        **({"base64": encoded.decode("latin-1")} if content else {"base64": "", "text": ""}),
-    }
+    mime_type, options, content = match[1] or "text/plain", match[2], unquote_to_bytes(match[3])
+    named = re.search(";name=([^;]+)", options)
+    name = unquote(named[1]) if named else f"upload{mimetypes.guess_extension(mime_type) or ''}"
+    encoded = content if ";base64" in options else b64encode(content)
+    return {"filename": name, "mime_type": mime_type, **file, "base64": encoded.decode("latin-1")}
 
 
 def load_file(value: Any, path: tuple[str | int, ...], rules: InputRules) -> Any:
@@ -116,12 +98,7 @@ def _pairs(fields: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
 
 def encode_query(fields: Mapping[str, Any]) -> str:
     """Return a query string, which is also the body of a form without files."""
-    return "&".join([f"{_quoted(name)}={_quoted(value)}" for name, value in _pairs(fields)])
-
-
-def _quoted(value: Any) -> str:
-    text = str(value) if type(value) in (str, int) else to_text(value)
-    return text if text.isascii() and text.isalnum() else quote_plus(text)
+    return urlencode([(name, to_text(value)) for name, value in _pairs(fields)])
 
 
 def encode_form(form: Mapping[str, Any], files: Mapping[str, Any]) -> tuple[str, bytes]:
@@ -131,25 +108,15 @@ def encode_form(form: Mapping[str, Any], files: Mapping[str, Any]) -> tuple[str,
         uploads.add_file(name, *(file if isinstance(file, tuple) else [file]))
     if not uploads:
         return "application/x-www-form-urlencoded", encode_query(form).encode()
-    # werkzeug's own encoder writes names unescaped, so a file's name could add to its header.
-    boundary = os.urandom(16).hex()
-    parts = [_part(name, value) for name, value in [*_pairs(form), *_pairs(uploads)]]
-    delimiter = f"--{boundary}".encode()
-    body = b"".join(b"%s\r\n%s\r\n" % (delimiter, part) for part in parts) + delimiter + b"--\r\n"
+    # werkzeug writes names unescaped, so a file's name could add to its header.
+    parts = MultiDict[str, Any](
+        (name.translate(QUOTED), to_text(one)) for name, one in _pairs(form)
+    )
+    for name, file in _pairs(uploads):
+        quoted = (file.filename or "").translate(QUOTED)
+        parts.add(name.translate(QUOTED), FileStorage(file.stream, quoted, None, file.content_type))
+    boundary, body = encode_multipart(parts, os.urandom(16).hex())
     return f"multipart/form-data; boundary={boundary}", body
-
-
-def _part(name: str, value: Any) -> bytes:
-    disposition = f'form-data; name="{name.translate(QUOTED)}"'
-    headers = Headers()
-    if isinstance(value, FileStorage):
-        disposition += f'; filename="{(value.filename or "").translate(QUOTED)}"'
-        headers["Content-Type"] = value.content_type or "application/octet-stream"
-        data: bytes = value.stream.read()
-    else:
-        data = to_text(value).encode()
-    headers["Content-Disposition"] = disposition
-    return str(headers).encode() + data
 
 
 def environ_key(header: str) -> str:

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from decimal import Decimal
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any
 from urllib.parse import unquote
 
@@ -24,14 +24,8 @@ from ..wire.uri_templates import is_unsafe_path
 from .caller import Caller, note_answer
 from .database import SessionsSetAside
 from .encoding import encode_form, encode_query, environ_key
-from .outcome.responses import (
-    HTTPS_REDIRECT,
-    StatusError,
-    buffer_body,
-    is_https_redirect,
-    to_status_error,
-)
-from .outcome.visit import Visit
+from .outcome.responses import StatusError, buffer_body, to_status_error
+from .outcome.visit import Visit, reporting_write
 from .reading import FalseWasTested, Flags, Reading
 
 # These describe the MCP request's own address, body and reply, which are not the view's.
@@ -65,6 +59,8 @@ class ViewRequest(msgspec.Struct):
     is_read: bool = False
     # What an earlier request has put in the session, as a browser would send it back.
     session: Json = {}
+    # The arguments of the tool that it was made of, as they were coerced.
+    arguments: Json = {}
 
 
 def call_view(
@@ -194,17 +190,12 @@ def run_view(sent: ViewRequest, may_commit: bool = True) -> tuple[Response, Visi
         inner.push(caller.copy_session(app, inner.environ))
         _check_route(rule, texts, sent.values)
         is_routed = True
-        if "wtforms" in sys.modules:
-            from .forms.drawn import watch_forms
-
-            watch_forms()
         with Visit() as visit:
             caller.enter(app, sent.session)
             response = _dispatch(inner, sent, partial(caller.run_hooks, app, sessions.adopt), visit)
-            if not visit.from_view and is_https_redirect(response):
-                raise ToolError(HTTPS_REDIRECT)
             # A streamed body may need this request, so it is read now.
-            buffer_body(response, caller.result_limit)
+            with reporting_write(visit.receipt(response.status_code)):
+                buffer_body(response, caller.result_limit)
         caller.conceal(response, visit.raised)
         # An app that commits in a teardown function must keep nothing of a refused call.
         if visit.raised or response.status_code >= 400:
@@ -313,9 +304,7 @@ def _environ(
     elif sent.json is not None:
         content_type, body = content_type or "application/json", encode(sent.json)
     domain, path = fill_rule(rule, texts)
-    environ = caller.request.environ.copy()
-    for key in _dropped_keys(tuple(environ)):
-        del environ[key]
+    environ = {k: one for k, one in caller.request.environ.items() if not k.startswith(DROPPED)}
     if app.subdomain_matching or app.url_map.host_matching:
         environ["HTTP_HOST"] = flask_compat.get_url_adapter().get_host(domain)
     environ["REQUEST_METHOD"] = sent.method
@@ -337,8 +326,3 @@ def _environ(
         if environ.setdefault(environ_key(name), text) != text:
             raise ToolError(f"The header {name} is set already for this caller. Leave it out.")
     return environ
-
-
-@lru_cache(maxsize=64)
-def _dropped_keys(keys: tuple[str, ...]) -> list[str]:
-    return [key for key in keys if key.startswith(DROPPED)]

@@ -7,7 +7,6 @@ that one is missing or misspelt.
 import inspect
 import re
 from collections.abc import Collection
-from contextlib import suppress
 from functools import lru_cache
 from types import FunctionType
 from typing import Any
@@ -15,7 +14,6 @@ from typing import Any
 from flask import Flask
 
 from ..wire.errors import ToolError
-from .forms.form_class import is_form_class, read_fields
 
 NAME = r"""["']([\w.\[\]-]+)["']"""
 # A default such as `post.title` keeps the stored value.
@@ -23,7 +21,7 @@ NOT_KEPT = r"(?!(?:,|\) or)\s*\w+[.\[])"
 
 
 @lru_cache(maxsize=256)
-def _read(function: Any, depth: int = 1) -> tuple[str, dict[str, Any]]:
+def read_source(function: Any, depth: int = 1) -> tuple[str, dict[str, Any]]:
     """Return the source and the named values of `function`, and of the functions that it calls."""
     try:
         function = inspect.unwrap(function)
@@ -34,14 +32,14 @@ def _read(function: Any, depth: int = 1) -> tuple[str, dict[str, Any]]:
     for called in [one for one in values.values() if depth and type(one) is FunctionType]:
         # The examples in Flask's own docstrings name fields.
         if not str(called.__module__).startswith(("flask.", "werkzeug.")):
-            text, named = _read(called, 0)
+            text, named = read_source(called, 0)
             source, values = source + text, named | values
     return source, values
 
 
 def erasable_fields(view: Any) -> list[str]:
     """Return the fields whose absence `view` takes for a value, as `form.get("body")` does."""
-    source, values = _read(view)
+    source, values = read_source(view)
     aliases = re.findall(r"(\w+) = request\.(?:form|values)\b(?![.\[])", source)
     form = rf"\b(?:{'|'.join(['form', 'formdata', 'request.values', *aliases])})"
     names = re.findall(rf"{form}\.get(?:list)?\(\s*{NAME}{NOT_KEPT}", source)
@@ -52,21 +50,17 @@ def erasable_fields(view: Any) -> list[str]:
         if re.search(rf"{form}\.get\({variable}{NOT_KEPT}[,)]", source):
             value = values.get(listed)
             names += re.findall(NAME, str(value) if type(value) in (list, tuple, set) else listed)
-    for value in values.values():
-        if is_form_class(value):
-            with suppress(TypeError):
-                names += [one.name for one in read_fields(value) if one.must_be_given(False)]
-    return [name for name in dict.fromkeys(names) if name != "next" and "csrf" not in name]
+    return names
 
 
 def refuse_misspelt_filter(app: Flask, view: Any, keys: Collection[str]) -> None:
     """Raise if a write's query has a key that the view never names, and lacks one that it reads."""
-    source = _read(view)[0]
+    source = read_source(view)[0]
     optional = re.findall(rf"request\.args\.get(?:list)?\(\s*{NAME}", source)
     is_known = len(optional) + source.count("request.args[") == source.count("request.args")
     # A hook or a decorator may read a key too.
     others = [hook for hooks in app.before_request_funcs.values() for hook in hooks]
-    named = re.findall(NAME, source + "".join(_read(hook)[0] for hook in others))
+    named = re.findall(NAME, source + "".join(read_source(hook)[0] for hook in others))
     while type(view) is FunctionType and hasattr(view, "__wrapped__"):
         named, view = [*named, *view.__code__.co_consts], view.__wrapped__
     unknown = [key for key in keys if key not in named]

@@ -84,6 +84,17 @@ def test_query_form_and_files_arrive_as_given(app, mcp, modern, name):
     ]
 
 
+@pytest.mark.parametrize("size", [0, 16_384, 600_000])
+def test_an_upload_of_any_size_arrives_whole_beside_empty_fields(app, mcp, modern, size):
+    @app.post("/upload")
+    def upload():
+        return jsonify(request.form, [one.read() == b"\n" * size for one in request.files.values()])
+
+    files = {name: (io.BytesIO(b"\n" * size), "a.txt") for name in "ab"}
+    mcp.tool(name="send")(lambda: call_view("upload", form={"c": "", "d": "1"}, files=files))
+    assert modern.call("send")["structuredContent"] == [{"c": "", "d": "1"}, [True, True]]
+
+
 @pytest.mark.parametrize(
     "run, cause",
     [
@@ -171,13 +182,6 @@ def test_talismans_redirect_names_its_cause_and_the_fix_works(app, mcp, post, ma
     app.config["PREFERRED_URL_SCHEME"] = "https"
     assert make_host("stdio", MODERN).text("page") == "Read."
     assert texts(post(call("page"), {"X-Forwarded-Proto": "https"}).last()["result"]) == ["Read."]
-
-
-def test_talismans_redirect_of_one_view_names_its_cause(app, mcp, host):
-    talisman = Talisman(app, force_https=False)
-    app.add_url_rule("/zoë", "page", talisman(force_https=True)(lambda: "Read."))
-    mcp.expose("page")
-    assert "PREFERRED_URL_SCHEME" in host.failure("page")
 
 
 def test_a_redirect_to_a_login_over_https_still_asks_for_authentication(app, mcp, post):

@@ -128,8 +128,6 @@ def test_validators_are_published_and_a_passwords_default_is_not(serve, modern):
         code = wtf.StringField(validators=[v.Regexp("[a-z]+$")])
         plan = wtf.StringField(validators=[v.AnyOf(["free", "paid"])])
         secret = wtf.PasswordField(default="hunter2")
-        again = wtf.PasswordField(validators=[v.EqualTo("secret")])
-        price = wtf.DecimalField(validators=[v.NumberRange(min=1)])
         month = wtf.MonthField()
         city = wtf.SelectField(choices={"UK": [("leeds", "Leeds")], "US": [("ny", "New York")]})
         number = wtf.StringField(render_kw={"readonly": True})
@@ -140,8 +138,6 @@ def test_validators_are_published_and_a_passwords_default_is_not(serve, modern):
     assert fields["code"]["pattern"] == "^(?:[a-z]+$)"
     assert fields["plan"]["enum"] == ["free", "paid"]
     assert fields["secret"] == {"type": "string"}
-    assert fields["again"]["description"] == "Must equal secret."
-    assert fields["price"]["description"] == "At least 1."
     assert fields["month"]["description"] == 'Such as "2026-03".'
     assert fields["city"]["enum"] == ["leeds", "ny"]
     assert "number" not in fields
@@ -271,11 +267,11 @@ def test_what_the_template_adds_or_disables_is_posted_as_a_browser_would(app, mc
     assert posted == [({**values, "far": "1", "submit": "Submit"}, "2")]
 
 
-def test_a_form_that_a_script_draws_still_keeps_its_values(serve, modern):
+def test_a_form_that_a_script_draws_loses_no_value(serve, modern):
     others = "<form><input name=name></form><form method=post><button name=submit></form>"
     saved = serve(Profile, STORED, page=f"<div id='app'></div>{others}")
-    modern.text("edit", {"age": 31})
-    assert saved == [{**STORED, "age": 31, "submit": True}]
+    assert "'bio' is required" in modern.failure("edit", {"age": 31})
+    assert saved == []
 
 
 def test_a_page_written_by_hand_gives_its_values(app, mcp, modern):
@@ -552,6 +548,13 @@ def test_a_null_is_refused_and_clear_empties_the_field(serve, modern):
     assert saved == [{**STORED, "age": None, "tags": [], "bio": "", "submit": True}]
 
 
+def test_a_null_inside_a_form_field_is_refused_too(serve, modern):
+    saved = serve(Profile, STORED)
+    assert 'clear=["home.street"]' in modern.failure("edit", {"home": {"street": None}})
+    modern.text("edit", {"home": {}, "clear": ["home.street"]})
+    assert saved == [{**STORED, "home": {"street": "", "city": "Leeds"}, "submit": True}]
+
+
 def test_with_nulls_accepted_a_null_leaves_a_field_alone(serve, modern):
     saved = serve(Profile, STORED, nulls="accept")
     modern.text("edit", dict.fromkeys(STORED))
@@ -585,7 +588,6 @@ def test_a_file_field_takes_the_file_object(app, mcp, host):
     mcp.expose("upload", form=Upload)
     schema = schema_of(host)
     assert schema["required"] == ["cover"]
-    assert schema["properties"]["cover"]["description"] == "File types: png."
     cover, note = {"filename": "../a.png", "base64": "AP8="}, {"filename": "n.txt", "text": "é"}
     host.text("upload", {"cover": cover, "notes": [note]})
     files = [("a.png", "image/png", b"\0\xff"), ("n.txt", "text/plain", "é".encode())]

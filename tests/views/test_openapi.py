@@ -187,11 +187,6 @@ def test_fields_of_subtypes_are_sent(serve, schemas, nested):
     assert nested or served.schema["required"] == ["kind"]
 
 
-def test_subtype_does_not_take_its_siblings_fields(serve):
-    schemas = {"Pet": {**BASE, "discriminator": MAPPING, "oneOf": BOTH}, **SUBTYPES}
-    assert list(serve(body(ref("Cat")), schemas=schemas).properties) == ["kind", "lives"]
-
-
 def test_required_headers_are_arguments_but_never_credentials(serve):
     names = ["If-Match", "Idempotency-Key", "Authorization", "X-API-Key", "Cookie", "X-User-Id"]
     parameters = [
@@ -363,6 +358,16 @@ def test_page_at_a_documents_bare_path_is_not_taken_for_the_api(app):
     mcp.expose_all()
     descriptions = [tool["description"] for tool in mcp.test_client().tools()]
     assert descriptions[:3] == ["GET /pets", "The API.", "The API."]
+
+
+def test_documents_server_says_which_of_two_versions_it_describes(app):
+    for rule in ("/v1/pets", "/v2/pets"):
+        app.add_url_rule(rule, rule, echo)
+    paths = {"/pets": {"get": {"summary": "The API."}}}
+    mcp = MCP(app, openapi=document(paths, servers=[{"url": "https://pets.example/v2"}]))
+    mcp.expose_all()
+    descriptions = [tool["description"] for tool in mcp.test_client().tools()]
+    assert descriptions[:2] == ["GET /v1/pets", "The API."]
 
 
 def test_very_long_list_of_choices_is_left_to_the_view(serve):

@@ -239,9 +239,3 @@ def test_the_tutorials_flash_of_an_error_without_a_category_is_an_error(serve, m
         return answer()
 
     assert modern.failure("act").endswith(".\nMessage: Title is required.")
-
-
-def test_a_form_that_is_drawn_with_a_plain_message_is_not_said_to_be_saved(serve, modern):
-    serve(lambda: flash("Too late.") or "<form method=post></form>")
-    said = modern.call("act")["content"][0]["text"]
-    assert said.startswith("Message: Too late.\n") and said.endswith("It may not have saved.")

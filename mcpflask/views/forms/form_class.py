@@ -10,20 +10,22 @@ import re
 from collections.abc import Iterator, Mapping
 from contextvars import Context
 from dataclasses import dataclass, field
-from datetime import date, datetime, time
-from decimal import Decimal
+from datetime import date
 from typing import Any
 
 from ...schemas.files import file_schema
 from ...schemas.interface import InputRules
 from ...schemas.json_schema import formats
-from ...schemas.json_schema.building import NULL, any_of, record, with_default
+from ...schemas.json_schema.building import KINDS, record, with_default
+from ...schemas.json_schema.nulls import or_null
 from ...schemas.json_schema.patterns import anchored
 from ...wire.codec import Json, drop_none
+from ..declaration import is_form_class
+from ..outcome.visit import describe_choices
 
 TEXT = {"type": "string"}
 # A field takes the row of its nearest base class: its kind, and its schema before validators.
-KINDS: dict[str, tuple[str, Json]] = {
+FIELDS: dict[str, tuple[str, Json]] = {
     "SubmitField": ("button", {}),
     "ButtonField": ("button", {}),
     "CSRFTokenField": ("token", {}),
@@ -41,7 +43,7 @@ KINDS: dict[str, tuple[str, Json]] = {
     "MultipleFileField": ("file", {"type": "array"}),
     "FileField": ("file", {}),
     "FormField": ("form", {}),
-    "FieldList": ("list", {}),
+    "FieldList": ("list", {"type": "array"}),
 }
 # The validators that amount to a string's `format`.
 STRING_FORMATS = {"Email": "email", "URL": "uri", "UUID": "uuid"}
@@ -55,7 +57,7 @@ class FormField:
     # The attribute, which names the argument, and the name in HTML, without a prefix.
     key: str
     name: str
-    # One of those in `KINDS`, or "multiselect".
+    # One of those in `FIELDS`, or "multiselect".
     kind: str
     # The arguments of its constructor, with their defaults.
     options: Json
@@ -70,12 +72,6 @@ class FormField:
     members: list["FormField"] = field(default_factory=list)
 
     @property
-    def has_default(self) -> bool:
-        """Whether the declaration gives a value to send for an omitted argument."""
-        default = self.options.get("default")
-        return default is not None and default != ()
-
-    @property
     def label(self) -> str:
         """Its label, which for a button is also its value."""
         return str(self.options.get("label") or self.name.replace("_", " ").title())
@@ -87,7 +83,7 @@ class FormField:
         """
         if self.kind == "file":
             return self.required
-        if in_row and self.has_default:
+        if in_row and self.options["default"] not in (None, ()):
             return False
         if self.kind == "form":
             return any(one.must_be_given(in_row) for one in self.members)
@@ -98,12 +94,6 @@ def library_names(cls: type) -> list[str]:
     """Return the names of `cls` and its bases that WTForms or Flask-WTF defines, nearest first."""
     libraries = ("wtforms", "flask_wtf")
     return [base.__name__ for base in cls.__mro__ if base.__module__.split(".")[0] in libraries]
-
-
-def is_form_class(declared: Any) -> bool:
-    """Whether `declared` is a WTForms form's class."""
-    # `isinstance` would load what a proxy such as `current_user` stands for.
-    return issubclass(type(declared), type) and "BaseForm" in library_names(declared)
 
 
 def read_fields(form: type) -> list[FormField]:
@@ -125,37 +115,27 @@ def object_schema(
 
     :param prefilled: A page gives the values of omitted fields, so none is required.
     """
-    editable = [one for one in fields if one.editable]
-    required = [
-        one.key
-        for one in editable
-        # A page never gives a file back.
-        if one.must_be_given(in_row) and (not prefilled or one.kind == "file")
-    ]
-    properties = {
-        one.key: _property(one, rules, one.key in required, prefilled, in_row) for one in editable
-    }
+    properties, required = {}, []
+    for one in fields:
+        if one.editable:
+            properties[one.key] = _property(one, rules, prefilled, in_row)
+            # A page never gives a file back.
+            if one.must_be_given(in_row) and (not prefilled or one.kind == "file"):
+                required.append(one.key)
     return record(properties, required, None if rules.unknown == "exclude" else False)
 
 
-def _property(
-    one: FormField, rules: InputRules, required: bool, prefilled: bool, in_row: bool
-) -> Json:
+def _property(one: FormField, rules: InputRules, prefilled: bool, in_row: bool) -> Json:
     schema = dict(one.schema)
     if one.kind == "form":
         schema |= object_schema(one.members, rules, prefilled, in_row)
     elif one.kind == "file":
         schema |= {"items": file_schema(rules)} if "type" in schema else file_schema(rules)
     elif one.kind == "list":
-        schema |= {"type": "array", "items": _property(one.members[0], rules, True, False, True)}
-    if one.required and prefilled and not required and not one.has_default:
+        schema["items"] = _property(one.members[0], rules, False, True)
+    if one.required and prefilled and one.kind != "file" and "default" not in schema:
         _add_note(schema, "Required, unless the form already has a value.")
-    # A number or a date that must be given has no other way to be given empty.
-    has_blank = one.kind in ("text", "multiselect", "list")
-    if one.clearable and (rules.nulls == "keep" or (required and not has_blank)):
-        notes: Json = {key: schema.pop(key) for key in ("description", "default") if key in schema}
-        return {**any_of([schema, NULL]), **notes}
-    return schema
+    return or_null(schema) if one.clearable else schema
 
 
 def _read_field(form: type, key: str, unbound: Any) -> FormField:
@@ -194,8 +174,10 @@ def _read_field(form: type, key: str, unbound: Any) -> FormField:
         and kind not in ("checkbox", "file", "form")
         and ("optional" in flags or takes_blank or "" in one.schema.get("enum", ()))
     )
-    if one.has_default and "PasswordField" not in library_names(cls):
-        one.schema = with_default(one.schema, _published_default(one))
+    # A default that would need converting is not listed.
+    default = None if "PasswordField" in library_names(cls) else options["default"]
+    if default not in ("", None) and KINDS.get(type(default), "") == one.schema.get("type"):
+        one.schema = with_default(one.schema, default)
     return one
 
 
@@ -217,7 +199,7 @@ def _constructor_arguments(unbound: Any) -> Json:
 def _kind_of(form: type, key: str, cls: Any, options: Json) -> tuple[str, Json]:
     names = library_names(cls)
     widget = options.get("widget") or cls.widget
-    kind, schema = next((KINDS[name] for name in names if name in KINDS), ("", TEXT))
+    kind, schema = next((FIELDS[name] for name in names if name in FIELDS), ("", TEXT))
     if kind == "select" and (
         "SelectMultipleField" in names or getattr(cls.widget, "multiple", False)
     ):
@@ -254,35 +236,19 @@ def _choice_pairs(choices: Any) -> Iterator[tuple[Any, Any]]:
             yield choice, choice
 
 
-def describe_choices(pairs: list[tuple[Any, Any]]) -> str:
-    """Return choices as text, each with its label where that says more than its value."""
-    return ", ".join(
-        f'"{value}"' if str(label).lower() == str(value).lower() else f'"{value}" ({label})'
-        for value, label in pairs
-    )
-
-
-def _choice_value(one: FormField, value: Any) -> Any:
-    """Return a choice as its argument: a number where the field makes one, or else its HTML."""
-    coerce = one.options.get("coerce")
-    return coerce(value) if coerce in (int, float) else str(value)
-
-
 def _describe_choices(one: FormField) -> None:
-    coerce = one.options.get("coerce")
-    schema: Json = {
-        "type": "integer" if coerce is int else "number" if coerce is float else "string"
-    }
+    # A choice is a number where the field makes one, or else its text in the page.
+    coerce: Any = one.options["coerce"] if one.options.get("coerce") in (int, float) else str
+    schema: Json = {"type": KINDS[coerce]}
     declared = one.options.get("choices")
     # A function runs for each request, and reading an iterator would empty it for the app.
     is_fixed = not (declared is None or callable(declared) or isinstance(declared, Iterator))
     pairs = list(_choice_pairs(declared)) if is_fixed else []
-    if coerce in (int, float):
-        pairs = [pair for pair in pairs if pair[0] not in ("", None)]
+    pairs = [pair for pair in pairs if coerce is str or pair[0] not in ("", None)]
     if not pairs:
         _add_note(one.schema, "The app sets the choices. A wrong one is answered with the list.")
     elif one.options.get("validate_choice", True):
-        schema["enum"] = list(dict.fromkeys(_choice_value(one, value) for value, _ in pairs))
+        schema["enum"] = list(dict.fromkeys(coerce(value) for value, _ in pairs))
     labelled = any(str(label).lower() != str(value).lower() for value, label in pairs)
     if labelled or (pairs and "enum" not in schema):
         _add_note(one.schema, f"Choices: {describe_choices(pairs)}.")
@@ -292,21 +258,15 @@ def _describe_choices(one: FormField) -> None:
 def _describe_validator(one: FormField, validator: Any) -> None:
     """Publish what a validator of WTForms' own demands. The view still enforces it."""
     name = next(iter(library_names(type(validator))), "")
-    schema, kind = one.schema, one.schema.get("type", "array" if one.kind == "list" else None)
+    schema, kind = one.schema, one.schema.get("type")
     if name == "Length" and (one.kind == "text" or kind == "array"):
         unit = "Length" if kind == "string" else "Items"
-        if validator.min > 0:
-            schema[f"min{unit}"] = validator.min
-        if validator.max >= 0:
-            schema[f"max{unit}"] = validator.max
+        limits = {f"min{unit}": validator.min, f"max{unit}": validator.max}
+        schema |= {keyword: limit for keyword, limit in limits.items() if limit > 0}
     elif name == "NumberRange":
         for keyword, bound in {"minimum": validator.min, "maximum": validator.max}.items():
-            if not isinstance(bound, int | float | Decimal):
-                continue
-            if kind in ("integer", "number"):
-                schema[keyword] = bound if isinstance(bound, int) else float(bound)
-            else:
-                _add_note(schema, f"At {'least' if keyword == 'minimum' else 'most'} {bound}.")
+            if isinstance(bound, int | float) and kind in ("integer", "number"):
+                schema[keyword] = bound
     elif name in STRING_FORMATS and one.kind == "text":
         schema["format"] = STRING_FORMATS[name]
     elif name == "Regexp" and one.kind == "text":
@@ -314,16 +274,9 @@ def _describe_validator(one: FormField, validator: Any) -> None:
         at_start = getattr(validator, "matcher", re.match) is re.match
         if at_start and validator.regex.flags == re.UNICODE:
             schema["pattern"] = anchored(validator.regex.pattern)
-    elif name == "AnyOf" and isinstance(validator.values, list | tuple | set | frozenset):
-        if all(
-            type(value) is {"string": str, "integer": int}.get(kind or "")
-            for value in validator.values
-        ):
-            schema["enum"] = sorted(validator.values)
-    elif name == "EqualTo":
-        _add_note(schema, f"Must equal {validator.fieldname}.")
-    elif name == "FileAllowed" and isinstance(validator.upload_set, list | tuple | set | frozenset):
-        _add_note(schema, f"File types: {', '.join(sorted(validator.upload_set))}.")
+    elif name == "AnyOf" and isinstance(validator.values, list | tuple | set):
+        is_typed = all(KINDS.get(type(value)) == kind for value in validator.values)
+        schema |= {"enum": sorted(validator.values)} if is_typed else {}
 
 
 def date_formats(options: Mapping[str, Any]) -> list[str]:
@@ -332,20 +285,3 @@ def date_formats(options: Mapping[str, Any]) -> list[str]:
     return [
         one.replace("%-", "%") for one in ([declared] if isinstance(declared, str) else declared)
     ]
-
-
-def _published_default(one: FormField) -> Any:
-    default = one.options["default"]
-    if callable(default) or one.kind in ("form", "list", "file"):
-        return None
-    if one.kind == "checkbox":
-        return bool(default)
-    if one.kind == "multiselect":
-        return [_choice_value(one, value) for value in default]
-    if one.kind == "select":
-        return None if default == "" else _choice_value(one, default)
-    if isinstance(default, date | time):
-        if one.kind == "period":
-            return default.strftime(date_formats(one.options)[0])
-        return default.date() if one.kind == "date" and isinstance(default, datetime) else default
-    return str(default) if one.schema["type"] == "string" else default

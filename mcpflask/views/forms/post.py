@@ -1,6 +1,6 @@
 """Laying a tool's arguments over a form's values, each written as a browser would send it."""
 
-from contextlib import suppress
+import re
 from datetime import date, datetime, time
 from typing import Any
 
@@ -8,10 +8,9 @@ import msgspec
 from werkzeug.datastructures import FileStorage, MultiDict
 
 from ...schemas.interface import Fault, InputRules, ValidationError
-from ...schemas.json_schema.formats import format_of
 from ...wire.codec import Json, short_repr, to_text
 from ..encoding import load_file
-from .drawn import MAX_CHOICES
+from ..outcome.visit import MAX_CHOICES
 from .form_class import FormField, date_formats
 from .page import HTMLForm
 
@@ -28,18 +27,12 @@ class Post:
     """The post of a form, and while it is put together, what is wrong with the arguments.
 
     It begins as what a browser would send for `controls` if nothing were typed.
-
-    :param session: What the post's session must hold, such as the secret behind a page's token.
     """
 
-    def __init__(self, controls: HTMLForm | None, rules: InputRules, session: Json) -> None:
-        self.controls, self.rules, self.session = controls or HTMLForm(), rules, session
+    def __init__(self, controls: HTMLForm | None, rules: InputRules) -> None:
+        self.controls, self.rules = controls or HTMLForm(), rules
         self.form = MultiDict[str, str](self.controls.values)
         self.files = MultiDict[str, FileStorage]()
-        # What the form's `action` adds to the page's address.
-        self.query: dict[str, str] = {}
-        # Each "false" that the view might read as true, as in `reading.Flags`.
-        self.flags: dict[str, str | None] = {}
         self.faults: list[Fault] = []
 
     def write_control(self, name: str, value: Any, takes_false: bool) -> None:
@@ -94,43 +87,39 @@ class Post:
         :param form: The instance that the view made, or None if none was seen.
         """
         for one in fields:
-            where, value = (*path, one.key), arguments.get(one.key)
-            given = value is not None or (one.key in arguments and one.clearable)
-            name = prefix + one.name
+            name, where, value = prefix + one.name, (*path, one.key), arguments.get(one.key)
+            is_given = value is not None or (one.key in arguments and one.clearable)
             # Many an app keeps a field from a user only by not drawing it.
-            is_control = one.kind not in ("form", "list")
-            is_withheld = prefilled and is_control and name not in self.controls.enabled
-            if (form is not None and one.key not in form) or (given and is_withheld):
-                if given:
+            is_withheld = prefilled and not one.members and name not in self.controls.enabled
+            if is_withheld or (form is not None and one.key not in form):
+                if is_given:
                     self.faults.append(Fault("is not in the form that this caller gets", where))
                 continue
             bound = None if form is None else form[one.key]
-            # A page never gives a file back.
-            is_file = one.kind == "file"
-            if given:
+            if one.kind == "form" or is_given:
                 self._write(one, value, name, bound, prefilled, where)
-            elif (prefilled and not is_file) or one.disabled or one.kind in ("button", "token"):
+            elif prefilled or one.disabled or one.kind in ("button", "token", "file"):
                 continue
-            elif one.must_be_given(_is_in_row(path)) and one.kind != "form":
+            elif one.must_be_given(_is_in_row(path)):
                 reason = "" if one.required else ", because leaving it out could erase its value"
                 self.faults.append(Fault(f"is required{reason}", where))
-            elif one.kind == "form" or (one.has_default and not is_file):
-                default = one.options["default"]
+            elif (default := one.options["default"]) is not None:
                 default = default() if callable(default) else default
                 self._write(one, default, name, bound, prefilled, where)
 
     def _write(
         self, one: FormField, value: Any, name: str, bound: Any, prefilled: bool, path: Path
     ) -> None:
+        prefix = name + one.options.get("separator", "-")
         if one.kind == "form":
-            if not isinstance(value, dict):
-                value = {member.key: getattr(value, member.key, None) for member in one.members}
-            prefix = name + one.options["separator"]
-            self.write_fields(
-                one.members, value, prefix, getattr(bound, "form", None), prefilled, path
-            )
+            inner = getattr(bound, "form", None)
+            self.write_fields(one.members, value or {}, prefix, inner, prefilled, path)
         elif one.kind == "list":
-            self._write_list(one, list(value or ()), name + one.options.get("separator", "-"), path)
+            for control in list(self.form):
+                if re.match(rf"{re.escape(prefix)}\d", control):
+                    del self.form[control]
+            for index, row in enumerate(value or ()):
+                self._write(one.members[0], row, f"{prefix}{index}", None, False, (*path, index))
         elif one.kind == "checkbox":
             # A row that sends nothing would drop out of its list, and "" is false too.
             self._set(name, ["y"] if value else [""] if _is_in_row(path) else [])
@@ -147,13 +136,6 @@ class Post:
     def _set(self, name: str, texts: list[str]) -> None:
         self.form.poplist(name)
         self.form.update({name: texts})
-
-    def _write_list(self, one: FormField, rows: list[Any], prefix: str, path: Path) -> None:
-        for name in list(self.form):
-            if name.startswith(prefix) and name[len(prefix) :][:1].isdigit():
-                del self.form[name]
-        for index, row in enumerate(rows):
-            self._write(one.members[0], row, f"{prefix}{index}", None, False, (*path, index))
 
     def _add_files(self, name: str, value: Any, path: Path) -> None:
         for index, item in enumerate(value if isinstance(value, list) else [value]):
@@ -174,28 +156,21 @@ def _as_text(one: FormField, value: Any, bound: Any) -> str:
         return ""
     # The view may have changed the format, and a field's own class may set it.
     options = {**one.options, **(vars(bound) if bound is not None else {})}
-    if one.kind in MOMENTS and isinstance(value, str):
-        return _write_moment(one, value, options)
     if isinstance(value, date | time) and "format" in options:
         return value.strftime(date_formats(options)[0])
+    if one.kind in MOMENTS:
+        return _write_moment(value, MOMENTS[one.kind], date_formats(options))
     if options.get("use_locale") and bound is not None:
         return str(value).replace(".", bound.babel_numbers.get_decimal_symbol(bound.locale))
     return str(value)
 
 
-def _write_moment(one: FormField, text: str, options: Json) -> str:
-    """Return an ISO date or time in the first of the field's formats that keeps all of it."""
-    spelling = format_of(one.schema)
-    assert spelling is not None
-    try:
-        moment = msgspec.convert(spelling.read(text), MOMENTS[one.kind])
-    except ValueError:
-        raise ValueError(spelling.expected) from None
-    patterns = date_formats(options)
+def _write_moment(text: str, kind: type[Any], patterns: list[str]) -> str:
+    """Return an ISO date or time in the first of a field's formats that keeps all of it."""
+    moment = msgspec.convert(text, kind)
     for pattern in patterns:
-        with suppress(ValueError):
-            written: str = moment.strftime(pattern)
-            read = datetime.strptime(written, pattern)
-            if moment in (read, read.date(), read.timetz()):
-                return written
+        written: str = moment.strftime(pattern)
+        read = datetime.strptime(written, pattern)
+        if moment in (read, read.date(), read.timetz()):
+            return written
     raise ValueError(f"a value that the form's format {patterns[0]!r} holds whole")

@@ -9,15 +9,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from ...schemas.interface import InputRules
-from ...schemas.json_schema.building import (
-    KINDS,
-    NULL,
-    any_of,
-    choices,
-    fixed_array,
-    record,
-    with_default,
-)
+from ...schemas.json_schema.building import KINDS, NULL, any_of, choices, record, with_default
 from ...schemas.json_schema.walk import follow
 from ...wire.codec import Json, as_json, encode
 
@@ -30,12 +22,8 @@ CONSTRAINTS = {
     "array": ("minItems", "maxItems", "uniqueItems"),
     "object": ("minProperties", "maxProperties"),
 }
-# Each format that JSON Schema has too. OpenAPI's own, such as "password", are left out.
-FORMATS = {
-    **{name: name for name in ("date", "date-time", "time", "duration", "email", "hostname")},
-    **{name: name for name in ("ipv4", "ipv6", "uri", "uuid")},
-    "url": "uri",
-}
+# The formats that are published. OpenAPI's own, such as "password", are left out.
+FORMATS = {"date", "date-time", "time", "duration", "email", "ipv4", "ipv6", "uri", "uuid"}
 # OpenAPI 3.0 has no null type, so apispec puts this beside a nested model that may be None.
 NULL_IN_3_0 = {"type": "object", "nullable": True}
 # A model that a tool uses again is written once, in `$defs`, if it has more bytes than this.
@@ -46,8 +34,8 @@ LARGE_ENUM = 4000
 MAX_DEPTH = 8
 UNIONS = ("oneOf", "anyOf", "discriminator")
 # A document is written by hand. A keyword whose value has another type is passed over.
-LISTS = ("allOf", "anyOf", "oneOf", "prefixItems", "examples", "parameters", "servers", "consumes")
-MAPS = ("properties", "content", "encoding", "responses", "headers", "variables", "mapping")
+LISTS = ("allOf", "anyOf", "oneOf", "examples", "parameters", "servers", "consumes")
+MAPS = ("properties", "content", "encoding", "responses", "headers")
 TYPES: dict[str, Any] = {
     **dict.fromkeys(LISTS, list | tuple),
     **dict.fromkeys(MAPS, Mapping),
@@ -73,12 +61,6 @@ def resolve(document: Json, node: Any, seen: tuple[str, ...] = ()) -> Json:
     if "$ref" not in node and "allOf" not in node:
         return own
     bases = [resolve(document, one, seen) for one in node.get("allOf", ())]
-    if len(bases) > 1 or "properties" in node:
-        # A subtype does not take over its siblings from its base.
-        bases = [
-            {k: v for k, v in one.items() if k not in UNIONS or "discriminator" not in one}
-            for one in bases
-        ]
     if (reference := node.get("$ref")) and reference not in seen:
         target = resolve(document, follow(document, unquote(reference)), (*seen, reference))
         bases.insert(0, {**target, "x-reference": reference})
@@ -119,11 +101,9 @@ def with_subtypes(document: Json, node: Json) -> Json:
 
 def _subtypes(document: Json, node: Json) -> list[Any]:
     listed = node.get("oneOf") or node.get("anyOf")
-    if listed or not (discriminator := node.get("discriminator")):
+    if listed or not node.get("discriminator"):
         return list(listed or ())
     home = "#/definitions" if "swagger" in document else "#/components/schemas"
-    if mapped := [str(one) for one in tidy(discriminator).get("mapping", {}).values()]:
-        return [{"$ref": one if "/" in one else f"{home}/{one}"} for one in mapped]
     base = {"$ref": node.get("x-reference")}
     return [one for one in follow(document, home).values() if base in tidy(one).get("allOf", ())]
 
@@ -217,20 +197,14 @@ class SchemaConverter:
     def _convert_kind(self, node: Json, kind: str) -> Json:
         schema: Json = {"type": kind}
         if kind == "object":
-            schema = self._convert_object(node)
-        elif kind == "array" and "prefixItems" in node:
-            members = [self.convert(member) for member in node["prefixItems"]]
-            schema = fixed_array(members, len(members))
+            properties = {name: self.convert(one) for name, one in self.writable(node).items()}
+            required = [key for key in properties if key in required_keys(node)]
+            schema = record(properties, required, self.others(node))
         elif kind == "array":
             schema["items"] = self.convert(node.get("items"))
         elif kind == "string" and node.get("format") in FORMATS:
-            schema["format"] = FORMATS[node["format"]]
+            schema["format"] = node["format"]
         return {**schema, **_constraints(node, kind)}
-
-    def _convert_object(self, node: Json) -> Json:
-        required = required_keys(node)
-        properties = {name: self.convert(member) for name, member in self.writable(node).items()}
-        return record(properties, [key for key in properties if key in required], self.others(node))
 
     def others(self, node: Json) -> Json | bool | None:
         """Return the `additionalProperties` to publish for a resolved object."""

@@ -6,7 +6,6 @@ page follows a save and a refusal alike.
 
 import json
 import re
-from contextlib import suppress
 from typing import Any
 
 from werkzeug.exceptions import HTTPException
@@ -47,11 +46,8 @@ def find_error(
     status = response.status_code
     target = response.location if status >= 300 else None
     redirected = status in REDIRECTS
-    # Of several forms in a page, one that was sent nothing has errors that are not the caller's.
-    forms = [one for one in visit.forms if one.was_sent] or (visit.forms if visit.is_write else [])
-    faults = [fault for one in forms for fault in one.faults]
-    if faults and not redirected and status < 500:
-        cause = f"The form was refused: {ValidationError(faults)}."
+    if visit.faults and not redirected and status < 500:
+        cause = f"The form was refused: {ValidationError(visit.faults)}."
     elif (status >= 300 or visit.raised) and not redirected:
         return _status_error(response, visit, output)
     elif visit.flashed_error or any(ERROR_CATEGORY.search(str(one)) for one, _ in visit.flashes):
@@ -141,36 +137,35 @@ def _status_error(response: Response, visit: Visit, output: Output | None) -> Ex
 
             text = page_text(text)
         elif text and output and response.is_json:
-            text = _error_json(text, status)
+            try:
+                kept = _messages_in(json.loads(text), status in (400, 422))
+            except ValueError:
+                kept = None
+            text = encode(kept).decode() if kept else ""
         message = ": ".join(filter(None, [status_line(status), text[:MAX_MESSAGE]]))
     return StatusError(status, describe("\n".join(filter(None, [message, retry])), visit))
 
 
-def _error_json(text: str, status: int) -> str:
-    """Return only the messages of an error, which may come with a record that `output=` cuts."""
-    is_invalid = status in (400, 422)
+def _messages_in(value: Any, is_invalid: bool) -> Any:
+    """Return only the messages of an error, which may come with a record that `output=` cuts.
 
-    def messages(value: Any) -> Any:
-        if isinstance(value, list):
-            return list(filter(None, map(messages, value)))
-        if not isinstance(value, dict):
-            return value
-        return {
-            key: messages(one) if MESSAGE_KEY.fullmatch(key) and not by_field(key) else one
-            for key, one in value.items()
-            if MESSAGE_KEY.fullmatch(key) or (is_invalid and is_about_fields(one))
-        }
+    :param is_invalid: Whether it refuses the arguments, and so may have messages by field.
+    """
+    if isinstance(value, list):
+        return list(filter(None, (_messages_in(item, is_invalid) for item in value)))
+    if not isinstance(value, dict):
+        return value
+    kept = {}
+    for key, one in value.items():
+        if is_invalid and (key in ("errors", "messages") or _is_about_fields(one)):
+            kept[key] = one
+        elif MESSAGE_KEY.fullmatch(key):
+            kept[key] = _messages_in(one, is_invalid)
+    return kept
 
-    def by_field(key: str) -> bool:
-        return is_invalid and key in ("errors", "messages")
 
-    def is_about_fields(value: Any) -> bool:
-        # marshmallow and WTForms give each field a list of sentences.
-        if isinstance(value, dict):
-            return all(map(is_about_fields, value.values()))
-        return isinstance(value, list) and all(isinstance(v, str) and " " in v for v in value)
-
-    with suppress(ValueError):
-        if kept := messages(json.loads(text)):
-            return encode(kept).decode()
-    return ""
+def _is_about_fields(value: Any) -> bool:
+    # marshmallow and WTForms give each field a list of sentences.
+    if isinstance(value, dict):
+        return all(map(_is_about_fields, value.values()))
+    return isinstance(value, list) and all(isinstance(v, str) and " " in v for v in value)

@@ -11,12 +11,7 @@ from ...schemas.interface import Output, ValidationError
 from ...wire.codec import Json, encode
 from ...wire.content import IMAGE_TYPES, Audio, Block, Embedded, Image
 from .errors import describe, find_error, flashed_text
-from .responses import (
-    download_name,
-    is_page,
-    status_line,
-    text_or_bytes,
-)
+from .responses import download_name, is_page, status_line, text_or_bytes
 from .visit import Visit, called_views, reporting_write
 
 # What says that there is more, or when to ask again.
@@ -26,8 +21,6 @@ PASSED_HEADERS = (
 )
 CHECK_JSON = msgspec.json.Decoder(msgspec.Raw).decode
 NOTES = {"response_headers": {"type": "object"}, "flashed_messages": {"type": "string"}}
-DRAWN_AGAIN = "\nThe view drew a form, as it does after a refusal too. It may not have saved."
-USUAL_HEADERS = {"content-length", "content-type", "vary"}
 
 
 class Outcome(msgspec.Struct, frozen=True):
@@ -45,7 +38,6 @@ class Outcome(msgspec.Struct, frozen=True):
 def read_outcome(
     response: Response,
     visit: Visit | None = None,
-    *,
     output: Output | None = None,
     redirects: bool | None = None,
     headers: tuple[str, ...] = (),
@@ -78,8 +70,6 @@ def read_outcome(
             from .markdown import page_text
 
             body = page_text(body)
-            if seen.is_write and "[form POST" in body and "Message:" in said:
-                said += DRAWN_AGAIN
         elif visit and status < 300 and not (data or body):
             body = f"{status_line(status)}: the request succeeded, and the view sent no content."
         if schema and data is None:
@@ -148,16 +138,11 @@ def _block(response: Response, body: str | bytes, tool: str) -> str | Block:
 def _passed_headers(response: Response, names: tuple[str, ...], is_empty: bool) -> dict[str, str]:
     """Return the headers that the model is told, and what else the body alone would not tell."""
     sent = {name.lower() for name, _ in response.headers}
-    if sent <= USUAL_HEADERS and not names:
-        return {}
-    wanted = {name.lower(): name for name in (*["Location"] * is_empty, *PASSED_HEADERS, *names)}
-    passed = {
-        name: ", ".join(response.headers.getlist(name))
-        for lower, name in wanted.items()
-        if lower in sent
-    }
-    is_download = response.headers.get("Content-Disposition", "").lower().startswith("attachment")
-    if is_download and (filename := download_name(response)):
+    wanted = (*["Location"] * is_empty, *PASSED_HEADERS, *names)
+    spelled = {name.lower(): name for name in wanted if name.lower() in sent}
+    passed = {name: ", ".join(response.headers.getlist(name)) for name in spelled.values()}
+    disposition = response.headers["Content-Disposition"] if "content-disposition" in sent else ""
+    if disposition.lower().startswith("attachment") and (filename := download_name(response)):
         passed["File name"] = " ".join(filename.splitlines())
     return passed
 

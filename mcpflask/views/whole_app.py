@@ -1,21 +1,34 @@
-"""What `expose_all` can tell of a route from its rule, its endpoint and the names in its code."""
+"""`expose_all`: a tool for each route that it matches, and why each other route has none."""
 
 import inspect
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from functools import cached_property
 from hashlib import sha256
 from itertools import count
 from typing import Any
 
+import msgspec
 from flask import Flask
 from werkzeug.routing import Rule
 
-from ..declaration import Declaration, OpenPlace
-from ..inference.documents import VARIABLE, Operation
-from ..inference.libraries import view_function
+from ..registry.catalog import Catalog
+from ..registry.compile import make_tool_listing, tool_rules
+from ..registry.entries import AccessPolicy, ExposedRoutes, ExposedView, Hooks, Tool, check_name
+from ..schemas.interface import Fault, Input, ValidationError
+from ..wire.codec import Json
+from .declaration import Declaration
+from .expose import find_route, make_view_tool
+from .inference import declare
+from .inference.documents import VARIABLE, Operation
+from .inference.libraries import find_operation, given_document, view_function
+from .request import ViewRequest
+from .source import refuse_misspelt_filter
 
+# What the reason begins with where a route was meant to have a tool.
+UNSERVED = "It cannot be served: "
 # Hosts put the server's name before a tool's, and allow 64 characters for both.
 MAX_NAME = 50
 WORD = re.compile("[A-Za-z0-9-]+")
@@ -44,29 +57,25 @@ CHANGE = re.compile(
     r"|reject|cancel|revoke|unfollow|unsubscribe|shutdown|restart)\b"
 )
 # The names by which a view's code reads each place.
-READS: dict[OpenPlace, re.Pattern[str]] = {
+READS = {
     "query": re.compile(r"^args$"),
     "json": re.compile(r"^(json|get_json|payload)$"),
     "form": re.compile(r"(^|_)form(_|$)|Form$|^validate_on_submit$|^files$"),
 }
 
 
-def matches(patterns: Sequence[str], rule: Rule) -> bool:
-    """Whether any of the globs matches: one that begins with "/" the rule, another the endpoint."""
-    return any(
-        fnmatchcase(rule.rule if one.startswith("/") else rule.endpoint, one) for one in patterns
-    )
+class Row(msgspec.Struct):
+    """A line of the report: a route, with the name of its tool or the reason that it has none."""
 
-
-def list_routes(app: Flask) -> Iterator["Route"]:
-    """Yield each method of each rule, but for those that Flask answers by itself."""
-    for rule in app.url_map.iter_rules():
-        for method in sorted((rule.methods or {"GET"}) - {"HEAD", "OPTIONS"}):
-            yield Route(app, rule, method)
+    method: str
+    rule: str
+    endpoint: str
+    tool: str | None = None
+    reason: str | None = None
 
 
 class Route:
-    """One method of one rule."""
+    """One method of one rule, as its address, its endpoint and the names in its code show it."""
 
     def __init__(self, app: Flask, rule: Rule, method: str) -> None:
         self.rule, self.method, self.domain = rule, method, rule.subdomain or rule.host or ""
@@ -125,23 +134,20 @@ class Route:
         members = sent.values() if isinstance(sent, dict) else sent
         return next(filter(None, map(self.password_in, members)), None)
 
-    def free_places(
-        self, declaration: Declaration, operation: Operation | None
-    ) -> tuple[OpenPlace, ...]:
+    def free_places(self, declaration: Declaration, operation: Operation | None) -> list[str]:
         """Return the places in which the view may read arguments that it does not declare."""
-        method = self.method
+        method, declared = self.method, declaration.places
         read = [place for place, names in READS.items() if any(map(names.search, self._code))]
-        declared = {"form" if one.place == "file" else one.place for one in declaration.parameters}
         # A library that parses the request leaves out only what the view reads by itself.
         is_parsed = operation is not None and operation.complete and bool(declared - {"path"})
         # What a document most often leaves out is a read's query and a write's body. A view with a
         # JSON parameter has its filters in there, and would ignore one beside it.
         is_packed = any(one.style == "json" for one in declaration.parameters)
         has_query = operation is None or (method == "GET" and not is_parsed and not is_packed)
-        query: list[OpenPlace] = ["query"] if has_query or "query" in read else []
-        bodies: list[OpenPlace] = [one for one in ("json", "form") if one in declared]
+        query = ["query"] if has_query or "query" in read else []
+        bodies: list[str] = [one for one in ("json", "form") if one in declared]
         if method == "GET" or "body" in declared or declaration.others or (is_parsed and bodies):
-            return (*query,)
+            return query
         bodies = bodies or [place for place in read if place != "query"]
         if operation is None and "values" in self._code and "form" not in bodies:
             # It may be `request.values`, or a dict's.
@@ -151,7 +157,7 @@ class Route:
             bodies = ["json", "form"] if method == "POST" else ["json"]
         elif not (bodies or is_parsed or method == "DELETE"):
             bodies = ["json"]
-        return (*query, *bodies)
+        return query + bodies
 
     def tool_names(self, prefix: str, patterns: Sequence[str]) -> Iterator[str]:
         """Yield the tool's name, and then others for when that is taken.
@@ -185,3 +191,137 @@ def _code_names(code: Any) -> set[str]:
     if not inspect.iscode(code):
         return set()
     return {*code.co_names, *code.co_freevars}.union(*map(_code_names, code.co_consts))
+
+
+def matches(patterns: Sequence[str], rule: Rule) -> bool:
+    """Whether any of the globs matches: one that begins with "/" the rule, another the endpoint."""
+    return any(
+        fnmatchcase(rule.rule if one.startswith("/") else rule.endpoint, one) for one in patterns
+    )
+
+
+def expose_routes(app: Flask, catalog: Catalog) -> tuple[dict[str, Tool], list[Row]]:
+    """Return the tools that the calls of `expose_all` make on `app`, and each of its routes."""
+    # A document that is not there is no fault of one route.
+    given_document(app, catalog.openapi)
+    named = {
+        (view.endpoint, find_route(app, view)[0]): name
+        for name, view in catalog.tools.copy().items()
+        if isinstance(view, ExposedView) and view.endpoint in app.view_functions
+    }
+    tools: dict[str, Tool] = {}
+    rows = []
+    # By each address, the first endpoint that has it. By each view's page, its tool.
+    owners: dict[object, str] = {}
+    pages: dict[object, str] = {}
+    routes = [
+        Route(app, rule, method)
+        for rule in app.url_map.iter_rules()
+        # Flask answers these by itself.
+        for method in sorted((rule.methods or {"GET"}) - {"HEAD", "OPTIONS"})
+    ]
+    for route in routes:
+        rule, method = route.rule, route.method
+        rows.append(row := Row(method, rule.rule, rule.endpoint))
+        address = method, route.domain, re.sub(r"\w+>", ">", rule.rule), rule.build_only
+        owner = owners.setdefault(address, rule.endpoint)
+        # To the model, `/users`, `/users/` and `/users/index` of one view are one route.
+        page = rule.endpoint, method, route.domain, re.sub("/(index)?$", "", rule.rule)
+        if name := named.get((rule.endpoint, method)):
+            row.tool = name
+        elif owner != rule.endpoint:
+            row.reason = f"{owner} has the same rule, and gets its requests."
+        elif isinstance(call := route.reserved_reason() or _select(catalog.routes, route), str):
+            row.reason = call
+        elif page in pages:
+            row.tool = pages[page]
+        else:
+            # Only a Module's own first call shortens its names, so no other can change them.
+            first = next(one for one in catalog.routes if one.name == call.name)
+            names = route.tool_names(call.name, first.patterns)
+            name = next(one for one in names if one not in tools and one not in catalog.tools)
+            try:
+                tool = _make_tool(app, call, name, route, catalog.openapi)
+            # Whatever is wrong with one route, the others are served.
+            except Exception as error:
+                row.reason = f"{UNSERVED}{error}"
+                app.logger.warning("%s %s has no MCP tool: %s", method, rule.rule, error)
+                continue
+            if route.password_in(dict.fromkeys(tool.input.schema["properties"])):
+                row.reason = "It can change a password."
+            else:
+                tools[name] = tool
+                row.tool = pages[page] = name
+    return tools, rows
+
+
+def _select(calls: Sequence[ExposedRoutes], route: Route) -> ExposedRoutes | str:
+    """Return the calls of `expose_all` that match a route as one, or the reason for no tool."""
+    rule, firsts, taking = route.rule, dict[object, ExposedRoutes](), []
+    for call in calls:
+        if not matches(call.patterns, rule):
+            continue
+        first = firsts.setdefault(frozenset(call.patterns), call)
+        # A call that repeats another's patterns to add writes speaks only of those writes.
+        if call.writes and call.writes != first.writes:
+            is_added = route.is_write and matches(call.writes, rule)
+            if not is_added or matches(first.exclude, rule):
+                continue
+        if not matches(call.exclude, rule):
+            taking.append(call)
+    if not taking:
+        return "exclude= matches it." if firsts else "No pattern of expose_all matches it."
+    if route.is_write:
+        taking.sort(key=lambda call: not matches(call.writes, rule))
+        if not matches(taking[0].writes, rule):
+            return "It is a write, and writes= does not match it."
+    return _combine(*taking)
+
+
+def _combine(first: ExposedRoutes, *others: ExposedRoutes) -> ExposedRoutes:
+    """Return `first` with the others' guards, and their options where it has set none."""
+    for other in others:
+        own, added = first.policy, other.policy
+        hooks = own.hooks
+        if added.hooks is not hooks:
+            hooks = Hooks(hooks.around + added.hooks.around, added.hooks.errors | hooks.errors)
+        policy = AccessPolicy(
+            when=own.when + added.when,
+            scopes=own.scopes | added.scopes,
+            requires=own.requires + added.requires,
+            limits=tuple(dict.fromkeys(own.limits + added.limits)),
+            hooks=hooks,
+        )
+        options = first.options.with_defaults(msgspec.structs.asdict(other.options)).replace(
+            budget=min(filter(None, (first.options.budget, other.options.budget)), default=False),
+            task=first.options.task or other.options.task,
+            response_headers=(*first.options.response_headers, *other.options.response_headers),
+        )
+        first = replace(first, policy=policy, options=options)
+    return first
+
+
+def _make_tool(app: Flask, call: ExposedRoutes, name: str, route: Route, openapi: Any) -> Tool:
+    check_name("Tool", name)
+    rule, method = route.rule, route.method
+    options = call.options.replace(name=name, method=method)
+    if method == "GET" and route.is_write:
+        options = options.replace(destructive=True)
+    operation = None if options.infer is False else find_operation(app, rule, method, openapi)
+    declared = declare(app, [rule], method, tool_rules(options), operation)
+    declared.free = route.free_places(declared, operation)
+    declared.description = declared.description or f"{method} {rule.rule}"
+    view = ExposedView(rule.endpoint, options, call.policy, make_tool_listing(options))
+    tool = make_view_tool(app, view, method, [rule], declared)
+
+    def load(sent: Json) -> ViewRequest:
+        request: ViewRequest = tool.input.load(sent)
+        # The free objects could carry what no declaration shows.
+        parts = [request.arguments, request.query, request.form, request.json]
+        if field := route.password_in(parts):
+            raise ValidationError([Fault("is a password, which no tool may change", (field,))])
+        if "query" in declared.free and (keys := request.arguments.get("query")):
+            refuse_misspelt_filter(app, view_function(app, rule, method), keys)
+        return request
+
+    return replace(tool, input=Input(tool.input.schema, load)) if route.is_write else tool
