@@ -11,8 +11,7 @@ from ..apps.checks import find_faults
 from ..config import LOOPBACK, READERS
 from ..registry.entries import PORTABLE_NAME, Entry, Tool
 from ..schemas.json_schema.walk import subschemas
-from ..views.whole_app import UNSERVED, expose_routes
-from ..views.whole_app.routes import matches
+from ..views.whole_app import UNSERVED, expose_routes, matches
 
 # Its level and its text. An "error" will break or leak, and a "warning" may.
 Finding = tuple[str, str]

@@ -66,8 +66,7 @@ def routes(server: str | None, as_json: bool) -> None:
 
     The last line has the size of the listing for a caller who may use every tool.
     """
-    from ..views.whole_app import expose_routes
-    from ..views.whole_app.routes import OWN_ROUTE
+    from ..views.whole_app import OWN_ROUTE, expose_routes
     from .terminal import show_table
 
     app_state = load_server(server)
