@@ -31,12 +31,6 @@ from .tables import CANCELLED, INPUT_REQUIRED, WORKING, Task
 BEAT_SECONDS = 1
 # In `_meta`, so that a page can tell a task's id from a tool's own data.
 PENDING_TASK = "mcpflask/pendingTask"
-# The capability without which a client cannot take each kind of question.
-CAPABILITY = {
-    "elicitation/create": "elicitation",
-    "sampling/createMessage": "sampling",
-    "roots/list": "roots",
-}
 
 
 def call_tool(call: Call) -> ResultStream:
@@ -210,7 +204,8 @@ def _handle(task: Task) -> Json:
 def _questions(call: Call, task: Task) -> Json:
     """Return the task's questions as the call's own, with a state that leads back to the task."""
     questions = task.open_questions()
-    needed = {CAPABILITY[request["method"]] for request in questions.requests.values()}
+    # Each kind of question is a method that begins with the name of its capability.
+    needed = {request["method"].partition("/")[0] for request in questions.requests.values()}
     if missing := needed - call.client.capabilities.keys():
         text = (
             f"Task {task.id} waits for an answer, which needs a client with "

@@ -162,3 +162,12 @@ def test_client_that_cannot_answer_is_told_as_in_a_direct_call(mcp, make_host, r
     host.capabilities = {}
     job, direct = ({**host.send("tools/call", {"name": one}), "id": 0} for one in ("job", "direct"))
     assert job == direct
+
+
+def test_later_client_that_cannot_answer_is_not_sent_the_question(mcp, client, make_host):
+    mcp.tool(lambda: confirm("Sure?"), name="job", task=True)
+    id = client.start("job")
+    client.settled(id)
+    later = make_host("http", MODERN)
+    later.capabilities = {}
+    assert "needs a client with elicitation" in later.text("wait_for_task", {"task_id": id})
