@@ -25,9 +25,9 @@ METADATA_HEADERS = {
 
 def make_issuer(app_state: AppState) -> Issuer:
     """Return what checks the tokens of the outside issuer that the config names."""
-    from .jwt_verifier import JWTVerifier
+    from .issuer import OutsideIssuer
 
-    return JWTVerifier(app_state.settings, app_state.app.logger)
+    return OutsideIssuer(app_state.settings, app_state.app.logger)
 
 
 def challenge_headers(context: HTTPContext, error: HTTPProtocolError) -> dict[str, str]:

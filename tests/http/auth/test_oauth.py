@@ -17,8 +17,8 @@ from protocol import LEGACY, MODERN, call, initialize, notification, text_of
 from werkzeug.middleware.proxy_fix import ProxyFix
 
 from mcpflask import MCP, Identity, current_call
-from mcpflask.http import issuer_keys as oauth
-from mcpflask.http.jwt_verifier import ALGORITHMS
+from mcpflask.http import issuer as oauth
+from mcpflask.http.issuer import ALGORITHMS
 
 WELL_KNOWN = "/.well-known/oauth-protected-resource"
 METADATA = f'resource_metadata="https://shop.example{WELL_KNOWN}/mcp"'
@@ -511,12 +511,12 @@ def test_no_caller_waits_while_the_keys_are_refreshed(use, issuer, clock, monkey
     eventually(lambda: issuer.fetches == 2)
 
 
-def test_a_wrong_issuer_string_is_named_as_that(app, use, issuer):
+def test_a_wrong_issuer_string_is_named_as_that(app, use, issuer, caplog):
     app.config["MCP_OAUTH_ISSUER"] = issuer.url + "/"
     real = use(issuer.token()).last()["error"]["message"]
     assert f"its issuer is '{issuer.url}', not '{issuer.url}/'" in real
-    as_configured = use(issuer.token(iss=issuer.url + "/")).last()["error"]["message"]
-    assert f"names the issuer '{issuer.url}'. Set MCP_OAUTH_ISSUER to" in as_configured
+    assert use(issuer.token(iss=issuer.url + "/")).status == 503
+    assert f"names the issuer '{issuer.url}', which must be set exactly" in caplog.text
 
 
 @pytest.mark.parametrize(("subject", "user"), [("idp|f81d", "idp|f81d"), ("1", "None")])
