@@ -13,13 +13,13 @@ from processes import eventually, serving
 from protocol import headers_for, request
 
 from mcpflask import MCP
-from mcpflask.http.servers.detect import detect_server
-from mcpflask.http.servers.sockets import REPORTS_HANG_UPS
+from mcpflask.http.servers.adapters import detect_server
+from mcpflask.http.servers.default import HANG_UP_EVENT
 
 APP = """
 from flask import Flask, jsonify, request
 from mcpflask import MCP
-from mcpflask.http.servers.detect import detect_server
+from mcpflask.http.servers.adapters import detect_server
 
 app = Flask(__name__)
 MCP(app)
@@ -115,7 +115,7 @@ def test_unknown_server_reports_neither_a_disconnect_nor_a_stop():
     assert not server.announce_close(print)
 
 
-@pytest.mark.skipif(not REPORTS_HANG_UPS, reason="Only Linux reports a hang-up without a read")
+@pytest.mark.skipif(not HANG_UP_EVENT, reason="Only Linux reports a hang-up without a read")
 @pytest.mark.parametrize("key", ["gunicorn.socket", "werkzeug.socket"])
 def test_client_that_left_is_seen_without_reading_what_it_sent(key):
     ours, theirs = socket.socketpair()
