@@ -1,18 +1,22 @@
 """The endpoints that a client calls by itself: token, revocation and registration."""
 
-from collections.abc import Callable
+import math
+import time
 from contextlib import suppress
 from ipaddress import IPv6Address, IPv6Network
 
 from authlib.oauth2 import OAuth2Error
-from flask import Response, request
+from authlib.oauth2.rfc6749 import InvalidGrantError, InvalidRequestError
+from flask import Response, current_app, request
 from werkzeug.exceptions import RequestEntityTooLarge
 
 from ..wire.codec import Json, encode
 from ..wire.errors import HTTPProtocolError
-from .clients import MAX_METADATA_BYTES, read_registration
+from .clients import AUTH_METHODS, MAX_METADATA_BYTES, read_registration
 from .protocol import Request
 from .state import SignIn
+from .store import Grant
+from .tables import ACCESS_TOKEN, REFRESH_TOKEN, new_secret
 
 HEADERS = {
     # No cookie counts here, so a client that runs in any page may call.
@@ -24,14 +28,53 @@ HEADERS = {
 
 def token(sign_in: SignIn) -> Response:
     """Exchange a code or a refresh token for new tokens."""
-    response: Response = sign_in.oauth.create_token_response(_read_form(sign_in))
-    return response
+    asked = _read_form(sign_in)
+    sign_in.oauth.get_token_grant(asked).validate_token_request()
+    if asked.authorization_code:
+        kind, grant = "code", asked.authorization_code.row
+        tokens = _new_tokens(sign_in, grant, grant.scope)
+        is_stored = sign_in.store.redeem_code(grant.id, tokens)
+    else:
+        kind, grant = "refresh token", asked.refresh_token.row
+        tokens = _new_tokens(sign_in, grant, asked.payload.scope or grant.scope)
+        is_stored = sign_in.store.rotate(grant.id, asked.form["refresh_token"], tokens)
+    if is_stored:
+        return _json(200, tokens)
+    # A thief may hold either the spent one or its successor.
+    sign_in.end_grants(id=grant.id)
+    message = "An MCP sign-in of %r by client %r was ended: its %s was replayed or has expired."
+    current_app.logger.warning(message, grant.subject, grant.client_id, kind)
+    raise InvalidGrantError(f"The {kind} has expired or has been used. Sign in again.")
+
+
+def _new_tokens(sign_in: SignIn, grant: Grant, scope: str) -> Json:
+    """Return the body of a token response, with no scope that the user has lost."""
+    settings = sign_in.app_state.settings
+    held, granted = sign_in.identity_of(grant).scopes, frozenset(scope.split())
+    kept = granted & held
+    # A user who has lost a scope may still hold what it implies.
+    kept |= (settings.with_implied(granted) & held) - settings.with_implied(kept)
+    seconds = min(settings.sign_in_token_ttl, grant.expires_at - time.time())
+    return {
+        "token_type": "Bearer",
+        "access_token": new_secret(ACCESS_TOKEN),
+        "refresh_token": new_secret(REFRESH_TOKEN),
+        "expires_in": max(1, math.floor(seconds)),
+        "scope": " ".join(sorted(kept)),
+    }
 
 
 def revoke(sign_in: SignIn) -> Response:
-    """Revoke a token (RFC 7009)."""
-    response: Response = sign_in.oauth.create_endpoint_response("revocation", _read_form(sign_in))
-    return response
+    """End the grant of either kind of token (RFC 7009)."""
+    asked = _read_form(sign_in)
+    client = sign_in.oauth.authenticate_client(asked, AUTH_METHODS, "revocation")
+    if "token" not in asked.form:
+        raise InvalidRequestError("Send the token to revoke.")
+    if grant := sign_in.store.find_token(asked.form["token"]):
+        if grant.client_id != client.id:
+            raise InvalidGrantError("The token is another client's.")
+        sign_in.end_grants(id=grant.id)
+    return _json(200, {})
 
 
 def register(sign_in: SignIn) -> Response:
@@ -45,20 +88,25 @@ def register(sign_in: SignIn) -> Response:
 ENDPOINTS = {"token": token, "revoke": revoke, "register": register}
 
 
-def serve_endpoint(sign_in: SignIn, endpoint: Callable[[SignIn], Response]) -> Response:
+def serve_endpoint(sign_in: SignIn, name: str) -> Response:
     """Run one of ENDPOINTS, and answer its failures in OAuth's JSON."""
     try:
         if fault := sign_in.fault:
             raise OAuth2Error(fault, status_code=500, error="server_error")
-        response = Response(status=204) if request.method == "OPTIONS" else endpoint(sign_in)
+        response = Response(status=204) if request.method == "OPTIONS" else ENDPOINTS[name](sign_in)
     except OAuth2Error as error:
         response = _json(error.status_code, dict(error.get_body()))
+        response.headers.update(error.get_headers())
     except RequestEntityTooLarge:
         cause = f"The body is over the limit of {MAX_METADATA_BYTES} bytes."
         response = _json(413, {"error": "invalid_request", "error_description": cause})
     except HTTPProtocolError as error:
-        body = {"error": "temporarily_unavailable", "error_description": error.message}
-        response = _json(error.status, body)
+        # A 401 is about the grant's user, and not about the client.
+        is_gone = error.status == 401
+        status, code = (
+            (400, "invalid_grant") if is_gone else (error.status, "temporarily_unavailable")
+        )
+        response = _json(status, {"error": code, "error_description": error.message})
         response.headers.update(error.headers)
     response.headers.update(HEADERS)
     return response
@@ -81,11 +129,9 @@ def _read_body() -> bytes:
 
 def _read_form(sign_in: SignIn) -> Request:
     if request.mimetype != "application/x-www-form-urlencoded":
-        raise OAuth2Error(
-            "Send the parameters as application/x-www-form-urlencoded.", error="invalid_request"
-        )
+        raise InvalidRequestError("Send the parameters as application/x-www-form-urlencoded.")
     _read_body()
-    return Request(request.form, sign_in.oauth.resource)
+    return Request(request.form, sign_in.resource)
 
 
 def _json(status: int, body: Json) -> Response:

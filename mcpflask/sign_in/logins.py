@@ -108,7 +108,7 @@ class Logins:
 
     def open(self, grant: Grant) -> SavedLogin | None:
         """Return the login of `grant`, or raise HTTPProtocolError. One of version 1 has none."""
-        return self._decrypt(grant.grant_id, grant.login) if grant.login else None
+        return self._decrypt(grant.id, grant.login) if grant.login else None
 
     def _encrypt(self, grant_id: str, saved: SavedLogin) -> str:
         return encrypt(secret_keys(self._app), f"login.v1.{grant_id}", saved).decode()

@@ -5,7 +5,7 @@ import math
 import re
 import secrets
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from datetime import datetime, timezone
 from typing import Any
 from urllib.parse import urlsplit
@@ -44,15 +44,15 @@ PLUMBING = re.compile(r"ui://|(wait_for_task|cancel_task|search_tools|call_(read
 
 def authorize(sign_in: SignIn, identity: Identity) -> ResponseReturnValue:
     """Show the consent page, or send the user's answer to the client."""
-    oauth, store, app_state = sign_in.oauth, sign_in.store, sign_in.app_state
-    asked = Request(request.args, oauth.resource)
+    store, app_state = sign_in.store, sign_in.app_state
+    asked = Request(request.args, sign_in.resource)
     if request.method != "POST":
         _fetch_document(sign_in, identity, asked)
-    grant = oauth.get_consent_grant(asked, end_user=identity)
+    grant = sign_in.oauth.get_consent_grant(asked, end_user=identity)
     client, redirect_uri = grant.client, grant.redirect_uri or ""
     scopes, left_out = _grantable(app_state, identity, asked.payload.scope or "")
     shown = (identity.subject, asked.form, client.name, redirect_uri, scopes)
-    request_hash = _hash(oauth.resource, identity.subject, sorted(asked.form.items()))
+    request_hash = _hash(sign_in.resource, identity.subject, sorted(asked.form.items()))
     page = {"user": display_name(identity), "client": _describe(client, redirect_uri, scopes)}
     allows = request.form.get("decision") == "allow"
     if request.method == "POST":
@@ -74,10 +74,10 @@ def authorize(sign_in: SignIn, identity: Identity) -> ResponseReturnValue:
     if request.method == "POST" and (answer.code_expires_at if allows else not answer.allowed):
         reply = {"code": _code_of(answer.id)} if allows else {"error": "access_denied"}
         # By `iss` a client tells its authorization servers apart (RFC 9207).
-        reply |= drop_none({"state": asked.payload.state, "iss": oauth.resource})
+        reply |= drop_none({"state": asked.payload.state, "iss": sign_in.resource})
         return redirect(add_params_to_uri(redirect_uri, [*reply.items()]), 303)
     if request.method == "POST" and answer.id and not allows:
-        store.end_grants(id=answer.id)
+        sign_in.end_grants(id=answer.id)
         return _render(sign_in, "done", outcome="disconnected", **page)
     return _render(sign_in, "done", outcome="allowed" if answer.id else "denied", **page)
 
@@ -105,9 +105,7 @@ def connections(sign_in: SignIn, identity: Identity) -> ResponseReturnValue:
 PAGES = {"authorize": authorize, "connections": connections}
 
 
-def serve_page(
-    sign_in: SignIn, page: Callable[[SignIn, Identity], ResponseReturnValue]
-) -> ResponseReturnValue:
+def serve_page(sign_in: SignIn, name: str) -> ResponseReturnValue:
     """Run one of PAGES for a user who has logged in.
 
     An error is shown and never redirected, because anyone can register a redirect address.
@@ -124,7 +122,7 @@ def serve_page(
         message = "You are not logged in. Log in, and then try again."
         return _render(sign_in, "error", message=message), 401
     try:
-        return page(sign_in, answer)
+        return PAGES[name](sign_in, answer)
     except OAuth2Error as error:
         message = error.get_error_description() or str(error.error)
         return _render(sign_in, "error", message=message), error.status_code

@@ -43,11 +43,11 @@ def add_sign_in(app_state: AppState, function: Callable[[], Any]) -> None:
     )
 
     def page() -> ResponseReturnValue:
-        return serve_page(sign_in, PAGES[_view_name()])
+        return serve_page(sign_in, _view_name())
 
     def endpoint() -> Response:
         request.environ[SERVED_KEY] = True
-        return serve_endpoint(sign_in, ENDPOINTS[_view_name()])
+        return serve_endpoint(sign_in, _view_name())
 
     for name in PAGES:
         blueprint.add_url_rule(f"/{name}", name, page, methods=["GET", "POST"])
@@ -83,7 +83,7 @@ def _add_hooks(sign_in: SignIn, blueprint: Blueprint) -> None:
         if endpoint in pages:
             protect_page(response)
         elif endpoint in endpoints and SERVED_KEY not in request.environ and _is_gate(response):
-            return serve_endpoint(sign_in, ENDPOINTS[_view_name()])
+            return serve_endpoint(sign_in, _view_name())
         if response.status_code in (301, 302, 303) or endpoint in pages:
             _return_after_login(sign_in, f"{blueprint.name}.authorize", response)
         return response

@@ -38,6 +38,11 @@ class SignIn:
         # Given the ids of a client's grants. They return lines for its row on the connections page.
         self.row_notes: list[Callable[[list[str]], Iterable[str]]] = []
 
+    @property
+    def resource(self) -> str:
+        """The endpoint's public URL. It is the issuer too, which leaves the root to the app."""
+        return self.app_state.settings.oauth_resource or ""
+
     @cached_property
     def fault(self) -> str | None:
         """What is wrong with the set-up, for which every HTTP request is refused."""
@@ -60,7 +65,7 @@ class SignIn:
     def check(self) -> list[tuple[str, str]]:
         """Return what else `check` reports, each finding as its level and its text."""
         found, path, key = [], self.app_state.path, self.app_state.settings.key
-        public = unquote(urlsplit(self.oauth.resource).path)
+        public = unquote(urlsplit(self.resource).path)
         if not public.rstrip("/").endswith(path.rstrip("/")):
             text = f"{key('oauth_resource')} must lead to the endpoint, but does not end in {path}."
             found.append(("warning", text))
@@ -79,14 +84,10 @@ class SignIn:
         return found
 
     def metadata(self) -> Json:
-        """Return the metadata of RFC 8414.
-
-        The issuer is the endpoint, which leaves the root to the app's own OAuth.
-        """
-        issuer = self.oauth.resource
-        base = f"{issuer.rstrip('/')}/oauth"
+        """Return the metadata of RFC 8414."""
+        base = f"{self.resource.rstrip('/')}/oauth"
         document = {
-            "issuer": issuer,
+            "issuer": self.resource,
             "authorization_endpoint": f"{base}/authorize",
             "token_endpoint": f"{base}/token",
             "registration_endpoint": f"{base}/register",
@@ -108,20 +109,18 @@ class SignIn:
         """The rows of this server. Its URL is part of their key, which binds tokens to it."""
         app, settings = self.app_state.app, self.app_state.settings
         database = Database(settings.database_url, app.instance_path, SCHEMA, app.logger)
-        return Store(
-            database, f"{self.app_state.blueprint} {settings.oauth_resource}", self._announce
-        )
+        return Store(database, f"{self.app_state.blueprint} {self.resource}")
 
     @cached_property
     def logins(self) -> Logins:
         """What finds a grant's user."""
-        url = f"{self.oauth.resource.rstrip('/')}/oauth/authorize"
+        url = f"{self.resource.rstrip('/')}/oauth/authorize"
         return Logins(self.app_state.app, self.function, self.store, url)
 
     @cached_property
     def oauth(self) -> AuthorizationServer:
-        """What answers OAuth's requests."""
-        return AuthorizationServer(self.store, self.app_state.settings, self._identify)
+        """What checks OAuth's requests."""
+        return AuthorizationServer(self.store)
 
     def count_new_client(self, caller: str) -> None:
         """Count a registration or a fetch, or raise HTTPProtocolError."""
@@ -131,12 +130,16 @@ class SignIn:
     def revoke(self, subject: str, client_id: str | None) -> None:
         """End a user's grants, or those to one client."""
         # With another URL it would find no grants, and say nothing.
-        if not self.app_state.settings.oauth_resource:
+        if not self.resource:
             raise RuntimeError(self.fault)
         client = {} if client_id is None else {"client_id": client_id}
-        self.store.end_grants(subject=subject, **client)
+        self.end_grants(subject=subject, **client)
 
-    def _announce(self, grant_ids: list[str]) -> None:
+    def end_grants(self, **columns: str) -> None:
+        """End the grants that have these values, and tell `on_ended`."""
+        if not (grant_ids := [grant.id for grant in self.store.find_grants(**columns)]):
+            return
+        self.store.delete_grants(grant_ids)
         for callback in self.on_ended:
             try:
                 callback(grant_ids)
@@ -154,10 +157,10 @@ class SignIn:
             raise HTTPProtocolError(401, "The token is unknown or was revoked. Sign in again.")
         if grant.expires_at <= (now := time.time()):
             raise HTTPProtocolError(401, "The token has expired. Get a new one.")
-        identity = self._identify(grant)
+        identity = self.identity_of(grant)
         if now - (grant.used_at or 0) > USE_SECONDS:
             with suppress(DatabaseDown):
-                self.store.update_grant(grant.grant_id, used_at=now)
+                self.store.update_grant(grant.id, used_at=now)
         return identity
 
     def identify(self, grant_id: str, scopes: Iterable[str]) -> Identity:
@@ -166,10 +169,11 @@ class SignIn:
         Raise HTTPProtocolError: 401 if the grant has ended, and 503 in an outage.
         """
         for grant in self.store.find_grants(id=grant_id):
-            return self._identify(grant, frozenset(scopes))
+            return self.identity_of(grant, frozenset(scopes))
         raise HTTPProtocolError(401, "The sign-in has expired or was revoked. Sign in again.")
 
-    def _identify(self, grant: Grant, most: frozenset[str] | None = None) -> Identity:
+    def identity_of(self, grant: Grant, most: frozenset[str] | None = None) -> Identity:
+        """Return the caller of a grant that has been found, or raise as `identify` does."""
         logger, with_implied = self.app_state.app.logger, self.app_state.settings.with_implied
         saved = self.logins.open(grant)
         try:
@@ -178,7 +182,7 @@ class SignIn:
             logger.exception("The user of an MCP sign-in, %r, cannot be checked.", grant.subject)
             raise retry_later(503, "The server cannot check the user. Retry shortly.") from None
         if user is None or user.subject != grant.subject or has_expired(user):
-            self.store.end_grants(id=grant.grant_id)
+            self.end_grants(id=grant.id)
             message = "An MCP sign-in of %r was ended: @mcp.sign_in no longer gives that user."
             logger.warning(message, grant.subject)
             raise HTTPProtocolError(401, "The token's user is gone or inactive. Sign in again.")
@@ -192,7 +196,7 @@ class SignIn:
             expires_at=grant.expires_at,
             claims={**user.claims, "scope": " ".join(sorted(scopes & granted))},
         )
-        vars(identity).update(grant_id=grant.grant_id, login_id=grant.login_id)
+        vars(identity).update(grant_id=grant.id, login_id=grant.login_id)
         # Without Flask-Login, the app's hooks find their user in the session.
         if saved and grant.login_id is None:
             vars(identity)["_read_session"] = saved.read_session

@@ -1,7 +1,6 @@
 """One server's clients, grants and tokens in the database."""
 
 import time
-from collections.abc import Callable
 from dataclasses import asdict
 from typing import Any
 
@@ -22,36 +21,22 @@ MAX_UNUSED_CLIENTS = 10_000
 # A host keeps its client id, and cannot tell from the browser's error page that it is gone.
 USED_CLIENT_SECONDS = 365 * 24 * 3600
 
-# A row with the columns of GRANT.
+# A row of `grants`, or one of FIND_TOKEN.
 Grant = Any
-GRANT = (
-    grants.c.id.label("grant_id"),
-    grants.c.subject,
-    grants.c.client_id,
-    grants.c.login_id,
-    grants.c.login,
-    grants.c.claims,
-    grants.c.used_at,
-)
 FIND_TOKEN = (
-    select(*GRANT, tokens.c.scope, tokens.c.expires_at)
+    select(grants.c.id, grants.c.subject, grants.c.client_id, grants.c.claims, grants.c.used_at)
+    .add_columns(grants.c.login_id, grants.c.login, tokens.c.scope, tokens.c.expires_at)
     .join_from(tokens, grants, tokens.c.grant_id == grants.c.id)
     .where(tokens.c.hash == bindparam("hash"), grants.c.server == bindparam("server"))
 )
 
 
 class Store:
-    """The rows of `server`. Every method may raise DatabaseDown.
+    """The rows of `server`. Every method may raise DatabaseDown."""
 
-    `on_ended` is given the ids of the grants that are ended before their time.
-    """
-
-    def __init__(
-        self, database: Database, server: str, on_ended: Callable[[list[str]], None]
-    ) -> None:
+    def __init__(self, database: Database, server: str) -> None:
         self.database = database
         self._server = server
-        self._on_ended = on_ended
         self._dialect: Any = sqlite if database.is_sqlite else postgresql
         self._own_clients = clients.c.server == server
         self._own_grants = grants.c.server == server
@@ -127,7 +112,7 @@ class Store:
     def find_grants(self, **columns: str) -> list[Grant]:
         """Return the grants that have not expired and have these values, the oldest first."""
         query = (
-            select(grants.c.id.label("grant_id"), grants)
+            select(grants)
             .where(self._own_grants, grants.c.expires_at > time.time())
             .where(*(grants.c[name] == value for name, value in columns.items()))
         )
@@ -176,12 +161,10 @@ class Store:
             _add_tokens(connection, grant, new)
         return True
 
-    def end_grants(self, **columns: str) -> None:
-        """End the grants that have these values, and so all of their tokens."""
-        if ids := [grant.id for grant in self.find_grants(**columns)]:
-            with self.database.write() as connection:
-                connection.execute(delete(grants).where(grants.c.id.in_(ids)))
-            self._on_ended(ids)
+    def delete_grants(self, ids: list[str]) -> None:
+        """Delete grants, without which their tokens are void."""
+        with self.database.write() as connection:
+            connection.execute(delete(grants).where(grants.c.id.in_(ids)))
 
     def _prune(self) -> None:
         now = time.time()
