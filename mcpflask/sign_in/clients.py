@@ -1,6 +1,7 @@
 """A client, and reading one from a registration or from its metadata document."""
 
 import hmac
+import re
 import secrets
 import time
 import unicodedata
@@ -12,10 +13,9 @@ from urllib.parse import urlsplit
 import msgspec
 from authlib.oauth2 import OAuth2Error
 from authlib.oauth2.rfc6749 import ClientMixin, InvalidClientError
-from werkzeug.http import parse_dict_header
 
 from ..public_fetch import FetchError, fetch
-from ..wire.codec import MAX_DEPTH, Json, drop_none, is_deeper_than
+from ..wire.codec import Json, decode, drop_none
 from .tables import CLIENT_SECRET, hash_secret, new_secret
 from .urls import MAX_URL_LENGTH, is_loopback, is_redirect_uri, redirect_matches
 
@@ -85,8 +85,6 @@ class Metadata(msgspec.Struct):
     client_id: str | None = None
     client_name: str | None = None
     client_secret: str | None = None
-    grant_types: list[str] | None = None
-    response_types: list[str] | None = None
     token_endpoint_auth_method: str | None = None
     token_endpoint_auth_methods_supported: list[str] | None = None
 
@@ -142,7 +140,7 @@ def fetch_client(url: str) -> Client:
         raise _invalid(
             "A metadata document must have no secret, and the token_endpoint_auth_method 'none'."
         )
-    fresh_until = time.time() + _fresh_seconds(fetched.headers.get("Cache-Control", ""))
+    fresh_until = time.time() + _fresh_seconds(fetched.headers.get("Cache-Control", "").lower())
     name = readable_name(metadata.client_name, url)
     return Client(url, name, metadata.redirect_uris, None, fresh_until)
 
@@ -158,30 +156,20 @@ def unchecked_client(url: str, redirect_uri: str) -> Client | None:
 
 
 def _fresh_seconds(cache_control: str) -> int:
-    control = parse_dict_header(cache_control.lower())
-    if {"no-store", "no-cache"} & control.keys():
+    if "no-store" in cache_control or "no-cache" in cache_control:
         return 0
-    try:
-        seconds = int(control.get("max-age") or DEFAULT_CACHE_SECONDS)
-    except ValueError:
-        return 0
-    return max(0, min(seconds, MAX_CACHE_SECONDS))
+    max_age = re.search(r"max-age=(\d{0,9})", cache_control)
+    return min(int(max_age[1] or 0), MAX_CACHE_SECONDS) if max_age else DEFAULT_CACHE_SECONDS
 
 
 def _read_metadata(body: bytes) -> Metadata:
-    if is_deeper_than(body, MAX_DEPTH):
-        raise _invalid(f"The client's metadata is nested more than {MAX_DEPTH} levels deep.")
     try:
-        metadata = msgspec.json.decode(body, type=Metadata)
+        metadata = msgspec.convert(decode(body), Metadata)
     # The message names only our own fields, so it is in OAuth's alphabet.
     except msgspec.ValidationError as error:
         raise _invalid(f"The client's metadata is not valid: {error}.") from None
-    except (msgspec.DecodeError, UnicodeError):
+    except ValueError:
         raise _invalid("The client's metadata must be a JSON object in UTF-8.") from None
-    if metadata.grant_types and "authorization_code" not in metadata.grant_types:
-        raise _invalid("grant_types must include authorization_code.")
-    if metadata.response_types and "code" not in metadata.response_types:
-        raise _invalid("response_types must include code.")
     # A client lists the addresses for every server, and only others may allow some of them.
     metadata.redirect_uris = list(filter(is_redirect_uri, metadata.redirect_uris))
     if not metadata.redirect_uris:

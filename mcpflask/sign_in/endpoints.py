@@ -31,17 +31,16 @@ def token(sign_in: SignIn) -> Response:
     asked = _read_form(sign_in)
     sign_in.oauth.get_token_grant(asked).validate_token_request()
     if asked.authorization_code:
-        kind, grant = "code", asked.authorization_code.row
+        grant, refresh_token = asked.authorization_code.row, None
         tokens = _new_tokens(sign_in, grant, grant.scope)
-        is_stored = sign_in.store.redeem_code(grant.id, tokens)
     else:
-        kind, grant = "refresh token", asked.refresh_token.row
+        grant, refresh_token = asked.refresh_token.row, asked.form["refresh_token"]
         tokens = _new_tokens(sign_in, grant, asked.payload.scope or grant.scope)
-        is_stored = sign_in.store.rotate(grant.id, asked.form["refresh_token"], tokens)
-    if is_stored:
+    if sign_in.store.add_tokens(grant.id, tokens, refresh_token):
         return _json(200, tokens)
     # A thief may hold either the spent one or its successor.
     sign_in.end_grants(id=grant.id)
+    kind = "refresh token" if refresh_token else "code"
     message = "An MCP sign-in of %r by client %r was ended: its %s was replayed or has expired."
     current_app.logger.warning(message, grant.subject, grant.client_id, kind)
     raise InvalidGrantError(f"The {kind} has expired or has been used. Sign in again.")
@@ -101,11 +100,10 @@ def serve_endpoint(sign_in: SignIn, name: str) -> Response:
         cause = f"The body is over the limit of {MAX_METADATA_BYTES} bytes."
         response = _json(413, {"error": "invalid_request", "error_description": cause})
     except HTTPProtocolError as error:
-        # A 401 is about the grant's user, and not about the client.
-        is_gone = error.status == 401
-        status, code = (
-            (400, "invalid_grant") if is_gone else (error.status, "temporarily_unavailable")
-        )
+        status, code = error.status, "temporarily_unavailable"
+        # It is the grant's user who was refused, and not the client.
+        if status == 401:
+            status, code = 400, "invalid_grant"
         response = _json(status, {"error": code, "error_description": error.message})
         response.headers.update(error.headers)
     response.headers.update(HEADERS)

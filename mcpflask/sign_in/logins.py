@@ -96,7 +96,7 @@ class Logins:
         saved = SavedLogin(_browser_environ(), _browser_session(), _mark(identity))
         # A call's own hooks see Flask-Login's user. They run twice only if the function needs them.
         again = None if login_id is None else self._run_bare(saved, login_id)
-        saved.hooks = again is None or _facts(again) != _facts(identity)
+        saved.hooks = again != identity
         return {"login_id": login_id, "login": self._encrypt(grant_id, saved)}
 
     def is_logged_in(self) -> bool:
@@ -210,10 +210,6 @@ def _is_refusal(response: Response, is_functions: bool) -> bool:
         return response.status_code < 500 and response.status_code != 429
     steps = urlsplit(response.location or "").path.split("/")
     return response.status_code in (401, 403, 404) or any(map(LOGIN.search, steps))
-
-
-def _facts(identity: Identity) -> object:
-    return identity.subject, identity.scopes, identity.claims
 
 
 def display_name(identity: Identity) -> str:

@@ -164,7 +164,7 @@ def _fetch_document(sign_in: SignIn, identity: Identity, asked: Request) -> None
 def _entries(app_state: AppState) -> list[Entry]:
     catalog = app_state.catalog
     tables = (app_state.tools, catalog.resources, catalog.templates, catalog.events)
-    entries: list[Entry] = [entry for table in tables for entry in table.values()]
+    entries: list[Entry] = [entry for table in tables for entry in list(table.values())]
     return [one for one in entries if not PLUMBING.match(one.listing.get("uri") or one.name)]
 
 
@@ -265,12 +265,8 @@ def _check_form_token(*shown: object) -> None:
     except BadData:
         signed = None
     if signed != _hash(session.get(FORM_SESSION_KEY), request.endpoint, *shown):
-        raise OAuth2Error(
-            "This form is out of date, or did not come from this site. Go back, reload the page "
-            "and try again.",
-            status_code=403,
-            error="invalid_request",
-        )
+        cause = "This form is out of date, or did not come from this site."
+        raise HTTPProtocolError(403, f"{cause} Go back, reload the page and try again.")
 
 
 def _serializer() -> URLSafeTimedSerializer:

@@ -56,6 +56,11 @@ class Credential(rfc6749.AuthorizationCodeMixin, rfc6749.TokenMixin):
     """A stored code or token, as Authlib asks for it."""
 
     row: Grant
+    code_challenge_method = "S256"
+
+    @property
+    def code_challenge(self) -> str:
+        return str(self.row.code_challenge)
 
     def check_client(self, client: Client) -> bool:
         return bool(self.row.client_id == client.id)
@@ -93,12 +98,6 @@ class S256Only(rfc7636.CodeChallenge):
         if grant.request.payload.data.get("code_challenge_method") != "S256":
             raise InvalidRequestError("Send a code_challenge, with code_challenge_method=S256.")
         super().validate_code_challenge(grant, redirect_uri)
-
-    def get_authorization_code_challenge(self, authorization_code: Credential) -> str:
-        return str(authorization_code.row.code_challenge)
-
-    def get_authorization_code_challenge_method(self, authorization_code: Credential) -> str:
-        return "S256"
 
 
 class CodeGrant(rfc6749.AuthorizationCodeGrant):

@@ -74,13 +74,10 @@ class SignIn:
             text = "A signed-in call has no current_user. Give Flask-Login a user_loader."
             found.append(("warning", text))
         try:
-            # A mere look should not make a SQLite file.
-            if self.store.database.may_exist():
-                self.store.find_client("")
+            self.store.find_client("")
         except DatabaseDown:
-            found.append(
-                ("error", f"Sign-in cannot use its database. Check {key('database_url')}.")
-            )
+            text = f"Sign-in cannot use its database. Check {key('database_url')}."
+            found.append(("error", text))
         return found
 
     def metadata(self) -> Json:

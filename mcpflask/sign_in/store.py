@@ -46,11 +46,9 @@ class Store:
         query = select(clients).where(
             self._own_clients, clients.c.id == client_id, clients.c.expires_at > time.time()
         )
-        with self.database.read() as connection:
-            row = connection.execute(query).first()
-        if row is None:
-            return None
-        return Client(row.id, row.name, row.redirect_uris, row.secret_hash, row.fresh_until)
+        for row in self.database.rows(query, {}):
+            return Client(row.id, row.name, row.redirect_uris, row.secret_hash, row.fresh_until)
+        return None
 
     def save_client(self, client: Client) -> None:
         """Add a client, or renew what is known of one."""
@@ -78,8 +76,7 @@ class Store:
             .outerjoin_from(answers, grants, answers.c.grant_id == grants.c.id)
             .where(answers.c.request_hash == request_hash)
         )
-        with self.database.read() as connection:
-            return connection.execute(query).first()
+        return next(iter(self.database.rows(query, {})), None)
 
     def answer(self, request_hash: str, consent: Json | None) -> None:
         """Record the columns of a grant, or a denial, unless the request has its answer."""
@@ -116,8 +113,7 @@ class Store:
             .where(self._own_grants, grants.c.expires_at > time.time())
             .where(*(grants.c[name] == value for name, value in columns.items()))
         )
-        with self.database.read() as connection:
-            return list(connection.execute(query.order_by(grants.c.created_at)))
+        return self.database.rows(query.order_by(grants.c.created_at), {})
 
     def find_token(self, token: str) -> Grant | None:
         """Return a token's grant, with the token's `scope` and `expires_at`, even if it is past."""
@@ -128,37 +124,31 @@ class Store:
         with self.database.write() as connection:
             connection.execute(update(grants).where(grants.c.id == grant_id).values(**values))
 
-    def redeem_code(self, grant_id: str, new: Json) -> bool:
-        """Store the tokens and use the grant's code up. Return False if it is spent or expired."""
-        self._prune()
-        with self.database.write() as connection:
-            grant = _lock_grant(connection, grant_id)
-            if grant is None or (grant.code_expires_at or 0) <= time.time():
-                return False
-            own = grants.c.id == grant_id
-            connection.execute(update(grants).where(own).values(code_expires_at=None))
-            _add_tokens(connection, grant, new)
-        return True
+    def add_tokens(self, grant_id: str, new: Json, refresh_token: str | None) -> bool:
+        """Store a token response in exchange for `refresh_token`, or else for the grant's code.
 
-    def rotate(self, grant_id: str, refresh_token: str, new: Json) -> bool:
-        """Store the tokens that succeed a refresh token. Return False if it no longer works.
-
-        It works until a successor is used, because the reply with that one may have been lost.
+        Return False if that is spent or has expired.
         """
         self._prune()
-        own = tokens.c.hash == hash_secret(refresh_token)
+        query = select(grants).where(grants.c.id == grant_id, grants.c.expires_at > time.time())
         with self.database.write() as connection:
-            grant = _lock_grant(connection, grant_id)
-            token, now = connection.execute(select(tokens).where(own)).first(), time.time()
-            if grant is None or token is None or token.replaced_at is not None:
+            # Other workers wait to use the grant until this transaction ends.
+            grant = connection.execute(query.with_for_update()).first()
+            if grant is None or not _use_up(connection, grant, refresh_token):
                 return False
-            if token.used_at is None:
-                # Its twins go with its predecessor, or a thief could keep a line of tokens.
-                others = (tokens.c.is_refresh, tokens.c.replaced_at.is_(None), ~own)
-                replace = update(tokens).where(tokens.c.grant_id == grant_id, *others)
-                connection.execute(replace.values(replaced_at=now))
-                connection.execute(update(tokens).where(own).values(used_at=now))
-            _add_tokens(connection, grant, new)
+            access = {
+                "hash": hash_secret(new["access_token"]),
+                "is_refresh": False,
+                "scope": new["scope"],
+                "expires_at": min(time.time() + new["expires_in"], grant.expires_at),
+            }
+            refresh = {
+                "hash": hash_secret(new["refresh_token"]),
+                "is_refresh": True,
+                "scope": grant.scope,
+                "expires_at": grant.expires_at,
+            }
+            connection.execute(insert(tokens).values(grant_id=grant_id), [access, refresh])
         return True
 
     def delete_grants(self, ids: list[str]) -> None:
@@ -174,24 +164,23 @@ class Store:
                 connection.execute(delete(column.table).where(column <= now))
 
 
-def _lock_grant(connection: Connection, grant_id: str) -> Grant | None:
-    """Return the grant, and make other workers wait to use it until this transaction ends."""
-    query = select(grants).where(grants.c.id == grant_id, grants.c.expires_at > time.time())
-    return connection.execute(query.with_for_update()).first()
+def _use_up(connection: Connection, grant: Grant, refresh_token: str | None) -> bool:
+    """Record a use of a refresh token, or else of the grant's code. Return whether it works.
 
-
-def _add_tokens(connection: Connection, grant: Grant, new: Json) -> None:
-    """Store the two tokens of the token response `new`."""
-    access = {
-        "hash": hash_secret(new["access_token"]),
-        "is_refresh": False,
-        "scope": new["scope"],
-        "expires_at": min(time.time() + new["expires_in"], grant.expires_at),
-    }
-    refresh = {
-        "hash": hash_secret(new["refresh_token"]),
-        "is_refresh": True,
-        "scope": grant.scope,
-        "expires_at": grant.expires_at,
-    }
-    connection.execute(insert(tokens).values(grant_id=grant.id), [access, refresh])
+    A refresh token works until a successor is used, because the reply with that may have been lost.
+    """
+    now = time.time()
+    if refresh_token is None:
+        use = update(grants).where(grants.c.id == grant.id, grants.c.code_expires_at > now)
+        return connection.execute(use.values(code_expires_at=None)).rowcount == 1
+    own = tokens.c.hash == hash_secret(refresh_token)
+    token = connection.execute(select(tokens).where(own)).first()
+    if token is None or token.replaced_at is not None:
+        return False
+    if token.used_at is None:
+        # Its twins go with its predecessor, or a thief could keep a line of tokens.
+        others = (tokens.c.is_refresh, tokens.c.replaced_at.is_(None), ~own)
+        replace = update(tokens).where(tokens.c.grant_id == grant.id, *others)
+        connection.execute(replace.values(replaced_at=now))
+        connection.execute(update(tokens).where(own).values(used_at=now))
+    return True

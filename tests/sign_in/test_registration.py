@@ -88,8 +88,6 @@ def test_a_redirect_address_may_have_a_query_of_its_own(assistant):
         ("redirect_uris", CALLBACK),
         ("redirect_uris", [CALLBACK] * 21),
         ("client_name", {'é"': 1}),
-        ("grant_types", ["client_credentials"]),
-        ("response_types", ["token"]),
         ("token_endpoint_auth_method", "private_key_jwt"),
     ],
 )
