@@ -14,8 +14,8 @@ from flask import Flask, request_started
 
 from ..app_state import AppState
 from ..flask_compat import get_request
+from ..http.servers.adapters import detect_server
 from ..http.servers.default import WSGIServer
-from ..http.servers.detect import detect_server
 from ..process import PerProcess
 from ..runtime.call import CONTEXT_KEY
 from ..wire.errors import RETRY_SECONDS

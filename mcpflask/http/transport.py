@@ -53,7 +53,7 @@ class HTTPTransport(Transport):
     @cached_property
     def wsgi_server(self) -> "WSGIServer":
         """The adapter for the WSGI server, found on first use: a small call needs none."""
-        from .servers.detect import detect_server
+        from .servers.adapters import detect_server
 
         return detect_server(self.environ)
 
