@@ -5,13 +5,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from decimal import Decimal
 from enum import Enum
 from itertools import islice
-from typing import Any, NoReturn
+from typing import Any
 
 import marshmallow
 from marshmallow import EXCLUDE, INCLUDE, Schema, fields, missing, validate
 
 from ..wire.codec import Json, drop_none
-from ..wire.values import repeated_columns
 from .interface import (
     DEFAULT_RULES,
     MAX_FAULTS,
@@ -38,7 +37,7 @@ from .json_schema.building import (
 )
 from .json_schema.nulls import NO_DEFAULT, UNSHOWN, handlers_default, optional
 from .json_schema.patterns import anchored
-from .json_schema.results import ResultValidator
+from .json_schema.results import ResultValidator, refuse_repeated
 from .json_schema.walk import kinds_of, published, subschemas
 
 # The first row that a field is an instance of. Any other field may hold anything.
@@ -348,25 +347,19 @@ def make_output(declared: Any) -> Output:
 
 def _dumpable(schema: Schema, value: Any) -> Any:
     """Return `value`, or raise ValidationError if marshmallow would make empty objects of it."""
-
-    def refuse(wrong: Any, cause: str) -> NoReturn:
-        text = f"is a {type(wrong).__name__}, {cause.format(type(schema).__name__)}"
-        raise ValidationError([Fault(text)])
-
-    if schema.many:
-        if isinstance(value, str | bytes | Mapping) or not isinstance(value, Iterable):
-            refuse(value, "but {} has many=True")
-        value = list(value)
-    elif isinstance(value, list):
-        refuse(value, "which {} cannot dump without many=True")
-    rows = value if schema.many else [value]
+    name = type(schema).__name__
+    is_rows = isinstance(value, Iterable) and not isinstance(value, str | bytes | Mapping)
+    if schema.many and not is_rows:
+        raise ValidationError([Fault(f"is a {type(value).__name__}, but {name} has many=True")])
+    if isinstance(value, list) and not schema.many:
+        raise ValidationError([Fault(f"is a list, which {name} cannot dump without many=True")])
+    rows = list(value) if schema.many else [value]
     for row in rows:
         if not _has_fields(schema, row):
-            refuse(row, "which {} cannot dump")
-    dumped = {field.attribute or name for name, field in schema.dump_fields.items()}
-    for name in dumped.intersection(repeated_columns(rows[0]) if rows else ()):
-        refuse(rows[0], f"with several columns named {name!r}, which {{}} cannot tell apart")
-    return value
+            raise ValidationError([Fault(f"is a {type(row).__name__}, which {name} cannot dump")])
+    if rows:
+        refuse_repeated(rows[0], [one.attribute or key for key, one in schema.dump_fields.items()])
+    return rows if schema.many else value
 
 
 def _has_fields(schema: Schema, row: Any) -> bool:

@@ -11,7 +11,7 @@ from jsonschema import Draft7Validator, Draft202012Validator
 from marshmallow import Schema, fields, pre_load, validate
 from msgspec import Meta
 
-from mcpflask.schemas.backends import input_of
+from mcpflask.schemas.backends import input_of, output_of
 from mcpflask.schemas.raw import RawValidator
 
 # Each character doubles the time in which it fails.
@@ -202,7 +202,7 @@ class Right(Left):
 
 def test_recursive_union_of_untagged_classes_is_loaded_at_depth(taking, refusal):
     def chain(leaf):
-        for _ in range(40):
+        for _ in range(60):
             leaf = {"next": leaf}
         return {"x": leaf}
 
@@ -212,3 +212,10 @@ def test_recursive_union_of_untagged_classes_is_loaded_at_depth(taking, refusal)
         found = found.next
     assert found == Right(more=1)
     assert refusal(load, chain({"value": "x"})).endswith('must be an integer, not "x"')
+
+
+def test_recursive_union_of_objects_with_a_fault_is_refused_at_depth(refusal):
+    value = Right(value="x")
+    for _ in range(40):
+        value = Right(value)
+    assert refusal(output_of(Left).dump, value).endswith('must be an integer, not "x"')

@@ -144,6 +144,11 @@ def test_anything_else_is_refused_by_name(taking, refusal, hint, sent):
     assert refusal(taking(hint).load, {"x": sent}).startswith("'x")
 
 
+def test_value_that_two_members_would_respell_differently_is_told_so(taking, refusal):
+    load = taking(list[Literal["mb"]] | list[Literal["Mb"]]).load
+    assert refusal(load, {"x": ["MB"]}).startswith("'x' can be read in two ways")
+
+
 @pytest.mark.parametrize(
     ("hint", "sent", "read"),
     [

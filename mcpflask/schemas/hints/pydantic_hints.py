@@ -13,27 +13,8 @@ from ...wire.codec import drop_none
 from .generics import parts_of, split_notes
 
 LIBRARIES = ("pydantic", "pydantic_core", "annotated_types")
-# The argument of `Meta` for each class of annotated_types, which is also the attribute's name.
-META_ARGUMENTS = {
-    "Gt": "gt",
-    "Ge": "ge",
-    "Lt": "lt",
-    "Le": "le",
-    "MinLen": "min_length",
-    "MaxLen": "max_length",
-    "MultipleOf": "multiple_of",
-}
-# The modules whose classes pydantic reads as we do.
-STANDARD = {
-    "builtins",
-    "typing",
-    "types",
-    "collections",
-    "datetime",
-    "decimal",
-    "uuid",
-    "ipaddress",
-}
+# The classes of annotated_types whose one field is named as the argument of `Meta` is.
+LIKE_META = ("Gt", "Ge", "Lt", "Le", "MinLen", "MaxLen", "MultipleOf")
 
 
 class PydanticHint(msgspec.Struct):
@@ -81,7 +62,7 @@ def _is_all_theirs(hint: Any) -> bool:
     if _is_their_class(hint):
         return True
     cls = get_origin(hint) or hint
-    if isinstance(cls, type) and package_of(cls) not in STANDARD:
+    if isinstance(cls, type) and package_of(cls) not in sys.stdlib_module_names:
         return issubclass(cls, Enum | PurePath)
     return all(map(_is_all_theirs, parts_of(hint)))
 
@@ -122,7 +103,6 @@ def flatten_notes(notes: Iterable[Any]) -> Iterator[Any]:
 
 def as_meta(rule: Any) -> msgspec.Meta:
     """Return a constraint of annotated_types as a `Meta`, or raise TypeError."""
-    argument = META_ARGUMENTS.get(type(rule).__name__)
-    if argument is None:
+    if type(rule).__name__ not in LIKE_META:
         raise TypeError("Meta has no such constraint")
-    return msgspec.Meta(**{argument: getattr(rule, argument)})
+    return msgspec.Meta(**dataclasses.asdict(rule))

@@ -5,9 +5,7 @@ pattern fails. That flag makes errors of much that Python takes, such as `\\-` o
 """
 
 import re
-from collections.abc import Iterator
 from functools import lru_cache
-from typing import Any
 
 from ...wire.codec import Json
 from .walk import rewrite, subschemas
@@ -43,20 +41,17 @@ def anchored(pattern: str) -> str:
     return pattern if pattern.startswith("^") and "|" not in pattern else f"^(?:{pattern})"
 
 
-def rejected_patterns(schema: Any) -> Iterator[str]:
-    """Yield each pattern in `schema` that JavaScript does not take."""
-    for member, _ in subschemas(schema):
-        for pattern in (member.get("pattern"), *member.get("patternProperties", ())):
-            if isinstance(pattern, str) and not javascript_takes(pattern):
-                yield pattern
-
-
 def without_rejected_patterns(root: Json) -> Json:
     """Return `root`, or a copy without the patterns that JavaScript does not take.
 
     The copy allows all that `root` does, since clients hold results to it.
     """
-    if not any(rejected_patterns(root)):
+    patterns = (
+        pattern
+        for one, _ in subschemas(root)
+        for pattern in (one.get("pattern", ""), *one.get("patternProperties", ()))
+    )
+    if all(map(javascript_takes, patterns)):
         return root
     published: Json = rewrite(root, _widened)
     return published

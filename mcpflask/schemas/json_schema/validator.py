@@ -43,7 +43,7 @@ class Node:
         self.bounds = {cls: key for cls, key in SIZE_BOUNDS.items() if key in enforced}
         self.properties = schema.get("properties", {})
         self.required = enforced.get("required", ())
-        self.optional = self.properties.keys() - schema.get("required", ())
+        self.optional = {key for key in self.properties if key not in schema.get("required", ())}
         self.tags = tags_of(schema)
         self.keys = enforced.get("propertyNames")
         # The schema of an undeclared key's value. It is None where nothing is said of them.
@@ -231,7 +231,7 @@ class Validator:
             return value
         if len(members) == 1:
             return read(value, members[0], faults)
-        recurs = self._has_references and type(value) in (dict, list)
+        recurs = self._has_references and not isinstance(value, str | int | float)
         return read_union(value, members, read, faults, node if recurs else None)
 
     def _candidates(self, value: Any, union: Iterable[Node]) -> list[Node]:

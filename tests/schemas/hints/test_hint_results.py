@@ -91,6 +91,13 @@ Headers = TypedDict("Headers", {"content-type": str, "from": str})
         ),
         (Renamed, Renamed(1), {"userId": 1}),
         (Renamed, Object(user_id=1, note="a"), {"userId": 1, "note": "a"}),
+        (
+            list[Cat | Dog],
+            [{"type": "Dog", "lives": 9, "tricks": 2}],
+            [{"type": "Dog", "tricks": 2}],
+        ),
+        (list[User] | list[Tree], [Object(name="a")], [{"name": "a"}]),
+        (Reading, {"price": Decimal(1)}, {"price": "1"}),
         (list[Cat | Dog], [Dog(2)], [{"type": "Dog", "tricks": 2}]),
         (Pair, Pair("a", 1), ["a", 1]),
         (Headers, {"content-type": "a", "from": "b"}, {"content-type": "a", "from": "b"}),

@@ -78,6 +78,12 @@ def test_response_is_filtered_at_every_level_whatever_the_hooks(caplog, declared
     assert not caplog.records
 
 
+def test_nothing_of_a_schema_with_a_hook_is_listed():
+    assert output_of(User(many=True)).schema is None
+    assert output_of(User | None).schema is None
+    assert output_of(list[User]).schema == {"type": "array", "items": {}}
+
+
 def test_exposed_view_leaks_nothing_past_a_hook(app, mcp, host):
     app.add_url_rule("/post", "post", lambda: post_by(ADA))
     mcp.expose("post", output=Post)
