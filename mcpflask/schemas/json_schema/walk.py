@@ -56,6 +56,8 @@ def published(root: Json) -> Json:
         # A hook may return any shape.
         kept = NOTES if HOOKED in schema else schema
         schema = {key: one for key, one in schema.items() if key in kept and OURS not in key}
+        if schema.get("additionalProperties") == {}:
+            schema["additionalProperties"] = True
         # `list[int] | set[int]` has only one member for a client.
         return {**any_of(schema.pop("anyOf")), **schema} if "anyOf" in schema else schema
 

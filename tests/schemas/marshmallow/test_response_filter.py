@@ -82,6 +82,7 @@ def test_nothing_of_a_schema_with_a_hook_is_listed():
     assert output_of(User(many=True)).schema is None
     assert output_of(User | None).schema is None
     assert output_of(list[User]).schema == {"type": "array", "items": {}}
+    assert output_of(Post).schema["properties"]["by_role"]["additionalProperties"] is True
 
 
 def test_exposed_view_leaks_nothing_past_a_hook(app, mcp, host):
