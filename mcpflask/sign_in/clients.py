@@ -51,9 +51,6 @@ class Client(ClientMixin):
     secret_hash: str | None = None
     fresh_until: float = 0
 
-    def get_client_id(self) -> str:
-        return self.id
-
     def get_default_redirect_uri(self) -> str | None:
         return None if self.redirect_uris[1:] else self.redirect_uris[0]
 

@@ -23,19 +23,23 @@ HEADERS = {
     "Access-Control-Allow-Origin": "*",
     "Access-Control-Allow-Headers": "Authorization, *",
     "Cache-Control": "no-store",
+    "Pragma": "no-cache",
 }
 
 
 def token(sign_in: SignIn) -> Response:
     """Exchange a code or a refresh token for new tokens."""
     asked = _read_form(sign_in)
-    sign_in.oauth.get_token_grant(asked).validate_token_request()
-    if asked.authorization_code:
-        grant, refresh_token = asked.authorization_code.row, None
-        tokens = _new_tokens(sign_in, grant, grant.scope)
+    if asked.payload.grant_type == "refresh_token":
+        grant = _find_token(sign_in, asked, "refresh_token")
+        refresh_token = asked.form["refresh_token"]
+        if grant is None or not refresh_token.startswith(REFRESH_TOKEN):
+            raise InvalidGrantError("The refresh token is unknown or was revoked. Sign in again.")
+        wanted = asked.form.get("scope", "")
     else:
-        grant, refresh_token = asked.refresh_token.row, asked.form["refresh_token"]
-        tokens = _new_tokens(sign_in, grant, asked.payload.scope or grant.scope)
+        sign_in.oauth.get_token_grant(asked).validate_token_request()
+        grant, refresh_token, wanted = asked.authorization_code.row, None, ""
+    tokens = _new_tokens(sign_in, grant, wanted)
     if sign_in.store.add_tokens(grant.id, tokens, refresh_token):
         return _json(200, tokens)
     # A thief may hold either the spent one or its successor.
@@ -46,10 +50,12 @@ def token(sign_in: SignIn) -> Response:
     raise InvalidGrantError(f"The {kind} has expired or has been used. Sign in again.")
 
 
-def _new_tokens(sign_in: SignIn, grant: Grant, scope: str) -> Json:
+def _new_tokens(sign_in: SignIn, grant: Grant, wanted: str) -> Json:
     """Return the body of a token response, with no scope that the user has lost."""
     settings = sign_in.app_state.settings
-    held, granted = sign_in.identity_of(grant).scopes, frozenset(scope.split())
+    held, granted = sign_in.identity_of(grant).scopes, frozenset(grant.scope.split())
+    # Hosts repeat the scopes that they first asked for, not those that they were given.
+    granted = granted.intersection(wanted.split()) or granted
     kept = granted & held
     # A user who has lost a scope may still hold what it implies.
     kept |= (settings.with_implied(granted) & held) - settings.with_implied(kept)
@@ -65,15 +71,20 @@ def _new_tokens(sign_in: SignIn, grant: Grant, scope: str) -> Json:
 
 def revoke(sign_in: SignIn) -> Response:
     """End the grant of either kind of token (RFC 7009)."""
-    asked = _read_form(sign_in)
-    client = sign_in.oauth.authenticate_client(asked, AUTH_METHODS, "revocation")
-    if "token" not in asked.form:
-        raise InvalidRequestError("Send the token to revoke.")
-    if grant := sign_in.store.find_token(asked.form["token"]):
-        if grant.client_id != client.id:
-            raise InvalidGrantError("The token is another client's.")
+    if grant := _find_token(sign_in, _read_form(sign_in), "token"):
         sign_in.end_grants(id=grant.id)
     return _json(200, {})
+
+
+def _find_token(sign_in: SignIn, asked: Request, name: str) -> Grant | None:
+    """Authenticate the client, and return the grant of its token in the parameter `name`."""
+    client = sign_in.oauth.authenticate_client(asked, AUTH_METHODS)
+    if name not in asked.form:
+        raise InvalidRequestError(f"Send the parameter {name}.")
+    grant = sign_in.store.find_token(asked.form[name])
+    if grant and grant.client_id != client.id:
+        raise InvalidGrantError("The token is another client's.")
+    return grant
 
 
 def register(sign_in: SignIn) -> Response:

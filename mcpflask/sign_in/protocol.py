@@ -1,4 +1,4 @@
-"""Checking OAuth's requests: Authlib's classes, on our store.
+"""Checking clients and the requests of the code flow: Authlib's classes, on our store.
 
 They issue nothing. A code or a token is stored in the transaction that uses its predecessor up,
 which Authlib does in separate steps.
@@ -17,7 +17,7 @@ from ..config import OFFLINE_ACCESS
 from ..identity import SCOPE
 from .clients import AUTH_METHODS, Client
 from .store import Grant, Store
-from .tables import REFRESH_TOKEN, hash_secret
+from .tables import hash_secret
 from .urls import names_resource
 
 # Authlib 1.9 fails on a value that it cannot put in an error's description.
@@ -52,8 +52,8 @@ class Request(rfc6749.OAuth2Request):
 
 
 @dataclass(frozen=True)
-class Credential(rfc6749.AuthorizationCodeMixin, rfc6749.TokenMixin):
-    """A stored code or token, as Authlib asks for it."""
+class Code(rfc6749.AuthorizationCodeMixin):
+    """A grant's code, as Authlib asks for it."""
 
     row: Grant
     code_challenge_method = "S256"
@@ -61,12 +61,6 @@ class Credential(rfc6749.AuthorizationCodeMixin, rfc6749.TokenMixin):
     @property
     def code_challenge(self) -> str:
         return str(self.row.code_challenge)
-
-    def check_client(self, client: Client) -> bool:
-        return bool(self.row.client_id == client.id)
-
-    def get_scope(self) -> str:
-        return str(self.row.scope)
 
     def get_redirect_uri(self) -> str:
         return str(self.row.redirect_uri)
@@ -79,7 +73,6 @@ class AuthorizationServer(rfc6749.AuthorizationServer):
         super().__init__()
         self.store = store
         self.register_grant(CodeGrant, [S256Only()])
-        self.register_grant(RefreshGrant)
 
     def query_client(self, client_id: str) -> Client | None:
         return self.store.find_client(client_id) if client_id.isprintable() else None
@@ -101,35 +94,17 @@ class S256Only(rfc7636.CodeChallenge):
 
 
 class CodeGrant(rfc6749.AuthorizationCodeGrant):
-    """The code grant."""
+    """The code grant, whose code the consent page has stored together with its answer."""
 
     TOKEN_ENDPOINT_AUTH_METHODS = AUTH_METHODS
     server: AuthorizationServer
     request: Any
 
-    def query_authorization_code(self, code: str, client: Client) -> Credential | None:
+    def query_authorization_code(self, code: str, client: Client) -> Code | None:
         # A used code is found too, so that only whoever has its verifier can end the grant.
         found = self.server.store.find_grants(code_hash=hash_secret(code), client_id=client.id)
         if not found:
             return None
         # OAuth 2.1 lets a client leave it out, since PKCE binds the code.
         self.request.form.setdefault("redirect_uri", found[0].redirect_uri)
-        return Credential(found[0])
-
-
-class RefreshGrant(rfc6749.RefreshTokenGrant):
-    """The refresh grant. A replaced token is found too, so that its replay is noticed."""
-
-    TOKEN_ENDPOINT_AUTH_METHODS = AUTH_METHODS
-    server: AuthorizationServer
-    request: Any
-
-    def authenticate_refresh_token(self, refresh_token: str) -> Credential | None:
-        is_refresh = refresh_token.startswith(REFRESH_TOKEN)
-        row = self.server.store.find_token(refresh_token) if is_refresh else None
-        if row is None:
-            return None
-        # Hosts repeat the scopes that they first asked for, not those that they were given.
-        asked = set((self.request.payload.scope or "").split())
-        self.request.form["scope"] = " ".join(sorted(asked.intersection(row.scope.split())))
-        return Credential(row)
+        return Code(found[0])

@@ -123,7 +123,8 @@ def test_a_client_with_a_secret_needs_it_and_its_verifier(assistant):
     for secret in (None, "wrong"):
         assert refusal(assistant.redeem(code, client_secret=secret)) == (401, "invalid_client")
     assert refusal(assistant.redeem(code, code_verifier=None)) == (400, "invalid_request")
-    assert assistant.redeem(code, client_secret=None, auth=("a\0b", "c")).status_code == 401
+    refused = assistant.redeem(code, client_secret=None, auth=("a\0b", "c"))
+    assert (refused.status_code, refused.www_authenticate.type) == (401, "basic")
     tokens = assistant.redeem(code, client_secret=None, auth=(assistant.id, assistant.secret)).json
     assert refusal(assistant.refresh(tokens, client_secret=None)) == (401, "invalid_client")
     assert assistant.works(assistant.refresh(tokens).json)
@@ -214,6 +215,12 @@ def test_the_tables_of_version_1_gain_what_they_lack(assistant, other_worker, da
     engine.dispose()
     assert other_worker.works(other_worker.refresh(tokens).json)
     assert assistant.works(assistant.sign_in())
+
+
+def test_a_refresh_or_a_revocation_needs_its_token(assistant):
+    assistant.register()
+    for refused in (assistant.refresh({"refresh_token": None}), assistant.post("revoke")):
+        assert refusal(refused) == (400, "invalid_request")
 
 
 def test_another_client_can_neither_refresh_nor_revoke(app, assistant, assistant_of):
