@@ -221,6 +221,7 @@ def subscribe(call: Call) -> Json:
     subscriber = Subscriber(
         SavedCall.of(call), credentials, arguments, delivery.url, delivery.secret
     )
+    too_many = _exhausted("subscriptions", MAX_SUBSCRIPTIONS, "Unsubscribe from one.")
     start, _ = service.store.read(entry.name, after, 1, params.max_age)
     if old := own.get(id):
         if before := service.open(old):
@@ -229,7 +230,7 @@ def subscribe(call: Call) -> Json:
         start, truncated = watermark(old.position, read_retries(old)), old.truncated
         row |= {"truncated": False} if truncated else {}
     elif len(own) >= MAX_SUBSCRIPTIONS:
-        raise _exhausted("subscriptions", MAX_SUBSCRIPTIONS, "Unsubscribe from one.")
+        raise too_many
     else:
         if not any((one.owner, one.url) == (row["owner"], row["url"]) for one in own.values()):
             _verify(call, id, subscriber)
@@ -240,6 +241,10 @@ def subscribe(call: Call) -> Json:
     row["subscriber"] = encrypt(keys, f"subscription.v1.{id}", subscriber)
     row["expires_at"] = _expiry(call, params, credentials)
     service.store.save(row, start)
+    # The caller may have made others while the callback was verified.
+    if not old and len(service.store.find(s.caller == row["caller"])) > MAX_SUBSCRIPTIONS:
+        service.store.end(s.id == id)
+        raise too_many
     service.wake()
     return {
         "id": id,

@@ -57,7 +57,7 @@ def test_who_has_lost_access_gets_nothing_more(
 ):
     emit(1)
     if how == "revoked unheard":
-        mcp._app_state(app).sign_in.on_ended.clear()
+        mcp._app_state(app).on_grants_ended.clear()
     if how == "gone":
         users.clear()
     elif how == "demoted":

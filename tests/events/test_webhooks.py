@@ -310,6 +310,22 @@ def test_a_caller_has_a_limit_on_subscriptions(subscribe, monkeypatch, later):
     later(61), subscribe(arguments={"above": 1})
 
 
+def test_the_limit_holds_for_one_made_during_a_verification(
+    subscribe, receiver, service, monkeypatch
+):
+    monkeypatch.setattr(methods, "MAX_SUBSCRIPTIONS", 1)
+    echo, made = receiver.echo, []
+
+    def subscribe_meanwhile(challenge):
+        receiver.echo = echo
+        made.append(subscribe(arguments={"above": 1})["id"])
+        return echo(challenge)
+
+    receiver.echo = subscribe_meanwhile
+    assert refusal(subscribe).code == -32013
+    assert [row.id for row in service().store.find()] == made
+
+
 def test_webhooks_need_http_and_a_secret_key(app, make_host, subscribe, receiver):
     host = make_host("stdio", MODERN)
     host.token = "ann"
