@@ -50,11 +50,6 @@ class SignInServer(Issuer, Protocol):
     def fault(self) -> str | None:
         """What is wrong with its set-up, if anything."""
 
-    # Each is called with the ids of the grants that this process has ended.
-    on_ended: list[Callable[[list[str]], None]]
-    # Each is given the ids of a client's grants, and returns lines for the connections page.
-    row_notes: list[Callable[[list[str]], Iterable[str]]]
-
     def identify(self, grant_id: str, scopes: Iterable[str]) -> Identity:
         """Return what a grant's user has now of `scopes`, or raise HTTPProtocolError."""
 
@@ -129,6 +124,10 @@ class AppState:
         # Called once the settings are fixed, and perhaps by two threads at once.
         self.on_configured: list[Callable[[AppState, Settings], None]] = []
         self.sign_in: SignInServer | None = None
+        # Each is called with the ids of the sign-in grants that this process has ended.
+        self.on_grants_ended: list[Callable[[list[str]], None]] = []
+        # Each is given the ids of a client's grants, and returns lines for the connections page.
+        self.grant_notes: list[Callable[[list[str]], Iterable[str]]] = []
         self.large_app: LargeApp | None = None
         # What features add to `mcpflask check`. Each yields findings, as their level and text.
         self.checks: list[Callable[[AppState], Iterable[tuple[str, str]]]] = []

@@ -192,7 +192,7 @@ class MCP(Scaffold):
         elif isinstance(entry, EventType):
             for module in ("sqlalchemy", "cryptography", "standardwebhooks"):
                 require(module, "An event")
-            from .events.registration import add_event_type
+            from .events import add_event_type
 
             add_event_type(self._catalog, entry, self._for_each_app)
         else:
@@ -200,7 +200,7 @@ class MCP(Scaffold):
         if isinstance(entry, Tool | ExposedView) and entry.options.task:
             for module in ("sqlalchemy", "cryptography"):
                 require(module, "A task")
-            from .tasks.registration import enable_tasks
+            from .tasks import enable_tasks
 
             enable_tasks(self, self._catalog, self._for_each_app)
 

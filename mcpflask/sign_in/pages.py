@@ -221,7 +221,7 @@ def _describe_row(sign_in: SignIn, grants: list[Grant]) -> Json:
         **_describe(client, newest.redirect_uri, scopes),
         "since": datetime.fromtimestamp(grants[0].created_at, timezone.utc),
         "last_used": datetime.fromtimestamp(used_at, timezone.utc) if used_at else None,
-        "notes": [note for describe in sign_in.row_notes for note in describe(ids)],
+        "notes": [note for describe in sign_in.app_state.grant_notes for note in describe(ids)],
     }
 
 

@@ -33,10 +33,6 @@ class SignIn:
     def __init__(self, app_state: AppState, function: Callable[[], Any]) -> None:
         self.app_state = app_state
         self.function = function
-        # Given the ids of grants that were ended early, in the process that ended them.
-        self.on_ended: list[Callable[[list[str]], None]] = []
-        # Given the ids of a client's grants. They return lines for its row on the connections page.
-        self.row_notes: list[Callable[[list[str]], Iterable[str]]] = []
 
     @property
     def resource(self) -> str:
@@ -133,11 +129,11 @@ class SignIn:
         self.end_grants(subject=subject, **client)
 
     def end_grants(self, **columns: str) -> None:
-        """End the grants that have these values, and tell `on_ended`."""
+        """End the grants that have these values, and tell `on_grants_ended`."""
         if not (grant_ids := [grant.id for grant in self.store.find_grants(**columns)]):
             return
         self.store.delete_grants(grant_ids)
-        for callback in self.on_ended:
+        for callback in self.app_state.on_grants_ended:
             try:
                 callback(grant_ids)
             except Exception:

@@ -249,7 +249,7 @@ def test_rows_of_one_name_show_when_each_was_connected_and_last_used(app, mcp, a
     second.sign_in()
     later(600)
     assert first.works(tokens)
-    app.extensions["mcpflask"]["mcp"].sign_in.row_notes.append(lambda ids: [f"<{len(ids)} grant"])
+    app.extensions["mcpflask"]["mcp"].grant_notes.append(lambda ids: [f"<{len(ids)} grant"])
     page = words(first.browser.get(CONNECTIONS))
     assert "Connected 1 Mar 2040, 09:30 UTC Last used 1 Mar 2040, 09:50 UTC &lt;1 grant" in page
     assert "Connected 1 Mar 2040, 09:40 UTC No use recorded" in page

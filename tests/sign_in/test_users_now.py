@@ -241,7 +241,7 @@ def test_a_grant_is_identified_without_a_live_token_until_it_ends(
     mcp, sign_in, tokens, users, later
 ):
     ended = []
-    sign_in.on_ended += [lambda ids: fail(), ended.extend]
+    sign_in.app_state.on_grants_ended += [lambda ids: fail(), ended.extend]
     grant_id = sign_in.verify(tokens["access_token"]).grant_id
     later(7200)
     assert sign_in.identify(grant_id, ["write", "admin"]).scopes == {"write"}
