@@ -43,13 +43,13 @@ class ViewArguments:
         self._loading: Json = {}
         listed: Json = {}
         for name, (one, *_) in named.items():
-            is_body = one.place in ("json", "form", "body")
-            self._loading[name] = schema = one.schema if is_body else _not_null(one.schema)
-            listed[name] = (
-                self._list(schema, (name,), name in self._required) if is_body else schema
-            )
+            if one.place in ("json", "form", "body"):
+                self._loading[name] = one.schema
+                listed[name] = self._list(one.schema, (name,), name in self._required)
+            else:
+                listed[name] = self._loading[name] = _not_null(one.schema)
             # A form with no page requires even the fields that may be empty, as `clear` can say.
-            if one.place == "form" and "null" in kinds_of(schema, declared.keywords):
+            if one.place == "form" and "null" in kinds_of(one.schema, declared.keywords):
                 self._nullable[name] = (name,)
         listed = dict(self._loading) if rules.nulls == "keep" else listed
         for name in declared.free:
@@ -101,21 +101,18 @@ class ViewArguments:
         arguments, faults = self._validate(sent)
         if not (faults or self._rules.read_only or self._rules.nulls == "keep"):
             faults = self._resolve_nulls(sent, arguments)
-        faults = faults or [
-            Fault("is required", (k,)) for k in self._required if k not in arguments
-        ]
-        if faults:
-            raise ValidationError(faults)
+        missing = [Fault("is required", (key,)) for key in self._required if key not in arguments]
+        if faults or missing:
+            raise ValidationError(faults or missing)
         request.arguments = self.defaults | arguments
         fields = {}
         for name, value in request.arguments.items():
             if name in declared.free:
                 continue
-            for one in self._parameters.get(name) or [
-                Parameter(name, declared.others or "json", {})
-            ]:
+            known = self._parameters.get(name)
+            for one in known or [Parameter(name, declared.others or "json", {}, checked=True)]:
                 self._place(request, name, one, value)
-                if one.checked or name not in self._parameters:
+                if one.checked:
                     fields[one.name] = value
         if declared.input:
             declared.input.load(fields)

@@ -18,7 +18,7 @@ from ..schemas.backends import input_of
 from ..schemas.files import file_schema
 from ..schemas.hints.pydantic_hints import is_pydantic
 from ..schemas.interface import Input, InputRules
-from ..schemas.json_schema.walk import declared_keys, rewrite
+from ..schemas.json_schema.walk import declared_keys
 from ..wire.codec import Json, drop_none
 
 # Where `input=` goes. Views disagree on where a DELETE has its arguments, so it gets both.
@@ -128,8 +128,7 @@ def _read_shape(option: str, declared: Any, rules: InputRules) -> Declaration:
         # Its arguments depend on whether its route has a page, so `Form` adds them.
         return Declaration()
     input = input_of(declared, rules)
-    # A plain copy has no NoneIfAbsent, which would send null for what the model left alone.
-    keywords = rewrite(input.schema, dict)
+    keywords = dict(input.schema)
     properties, required = keywords.pop("properties", {}), keywords.pop("required", ())
     # Under `partial`, a field that is left out does not take its default.
     false = "false" if getattr(declared, "partial", None) else None

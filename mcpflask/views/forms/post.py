@@ -47,16 +47,14 @@ class Post:
             text = ",".join(map(to_text, items)).lower()
             is_on = text in (choices[0].lower(), *SPELLINGS[True])
             if not is_on and text not in SPELLINGS[False]:
-                self.faults.append(
-                    Fault(f"must be true or false, not {short_repr(value)}", (name,))
-                )
+                problem = f"must be true or false, not {short_repr(value)}"
+                self.faults.append(Fault(problem, (name,)))
             behind = [one for one in self.form.getlist(name) if one != choices[0]]
             self._set(name, behind + choices * is_on)
         elif isinstance(value, bool):
             spelled = [one for one in choices if one.lower() in SPELLINGS[value]]
-            self._set(
-                name, sorted(spelled)[-1:] or (["true"] if value else ["false"] * takes_false)
-            )
+            plain = [to_text(value)] if value or takes_false else []
+            self._set(name, sorted(spelled)[-1:] or plain)
         elif value is None:
             self._set(name, [] if kind in ("checkbox", "radio", "multiple") else [""])
         elif len(items) > 1 and not is_list:
