@@ -25,6 +25,8 @@ MAX_BACKLOG_BYTES = 64 * 1024 * 1024
 CALL_BYTES = 4096
 # How long a full backlog may hold up reading, and with it a cancellation, while no call ends.
 STALL_SECONDS = 1
+# A call that has neither ended nor yielded for this long is logged.
+HUNG_SECONDS = 60
 
 # Sends a message, if the function still says so when its turn comes.
 Send = Callable[[bytes, Callable[[], bool]], None]
@@ -48,6 +50,8 @@ class StdioTransport(Transport):
 
     # Whether the request has had its response or is cancelled, so that nothing more is sent for it.
     _settled = False
+    # When it last did anything, while it has a place in a pool.
+    _active_at: float | None = None
 
     def __init__(
         self, peer: Peer, request: JSONRPCRequest, legacy: LegacyConnection | None
@@ -61,18 +65,21 @@ class StdioTransport(Transport):
 
     def run(self, send: Send, leave_pool: Callable[[], None]) -> None:
         """Serve the request, and send its events and its response."""
-        request = self.request or parse_request(self.line)
+        request = self.request = self.request or parse_request(self.line)
         context: CallContext[Transport] = CallContext(self._peer.app_state, self, request)
         if self._legacy:
             stream = serve_legacy(context, request, self._legacy, None)
         else:
             stream = serve_modern(context, request)
         events = to_response_stream(context, self.id, run_in_request(context, stream))
+        self._active_at = time.monotonic()
         try:
             with closing(events):
                 while not self.disconnected:
                     event = next(events)
+                    self._active_at = self._active_at and time.monotonic()
                     if event is RELEASE:
+                        self._active_at = None
                         leave_pool()
                     elif event is not None:
                         send(event, lambda: not self._settled)
@@ -90,6 +97,19 @@ class StdioTransport(Transport):
         """Send nothing more after this. Return whether the request was open until now."""
         was_open, self._settled = not self._settled, True
         return was_open
+
+    def log_if_hung(self) -> None:
+        """Log, once, a handler that has been silent for long."""
+        request, active_at = self.request, self._active_at
+        if request and active_at and time.monotonic() - active_at > HUNG_SECONDS:
+            self._active_at = None
+            self._peer.app_state.app.logger.warning(
+                "MCP request %.100r for %.200r has been silent for %g s, and holds one of the "
+                "pool's threads. Give its I/O a timeout, or have it yield.",
+                request.method,
+                request.params.get("name") or request.params.get("uri"),
+                HUNG_SECONDS,
+            )
 
     def _limit(self) -> int:
         configured = self._peer.app_state.settings.max_streams
@@ -109,23 +129,34 @@ class Backlog:
     """The open calls of one connection, and the memory that they take."""
 
     def __init__(self) -> None:
-        self.calls: set[StdioTransport] = set()
         self._lock = threading.Lock()
+        # A client may give one id to several calls.
+        self._calls: dict[object, set[StdioTransport]] = {}
         self._bytes = 0
         self._changed_at = 0.0
 
     def add(self, call: StdioTransport) -> None:
-        self.calls.add(call)
-        self._count(len(call.line) + CALL_BYTES)
+        with self._lock:
+            self._calls.setdefault(call.id, set()).add(call)
+            self._bytes += len(call.line) + CALL_BYTES
+            self._changed_at = time.monotonic()
 
     def remove(self, call: StdioTransport) -> None:
-        self.calls.remove(call)
-        self._count(-len(call.line) - CALL_BYTES)
-
-    def _count(self, size: int) -> None:
         with self._lock:
-            self._bytes += size
+            self._calls[call.id].remove(call)
+            if not self._calls[call.id]:
+                del self._calls[call.id]
+            self._bytes -= len(call.line) + CALL_BYTES
             self._changed_at = time.monotonic()
+
+    def with_id(self, id: object) -> list[StdioTransport]:
+        with self._lock:
+            # To Python, true and 1.0 both equal 1.
+            return list(self._calls.get(id, ())) if type(id) in (str, int) else []
+
+    def all(self) -> list[StdioTransport]:
+        with self._lock:
+            return [call for same in self._calls.values() for call in same]
 
     def has_room(self) -> bool:
         """Wait for room, so that a file is read as fast as it is served. False if no call ends."""
@@ -135,8 +166,11 @@ class Backlog:
             time.sleep(0.01)
         return True
 
-    def drain(self, patience: float, wanted: Callable[[], bool] = lambda: True) -> None:
-        """While that is `wanted`, wait for every call to end, or until none has for `patience`."""
+    def drain(self, patience: float, wanted: Callable[[], bool]) -> bool:
+        """While that is `wanted`, wait for every call to end. False if none ends for `patience`."""
         self._changed_at = time.monotonic()
-        while self.calls and wanted() and time.monotonic() - self._changed_at < patience:
+        while self._calls and wanted():
+            if time.monotonic() - self._changed_at > patience:
+                return False
             time.sleep(0.01)
+        return True

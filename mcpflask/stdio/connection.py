@@ -2,6 +2,7 @@
 
 import secrets
 import threading
+import time
 from collections.abc import Callable
 from functools import partial
 from typing import BinaryIO
@@ -38,7 +39,7 @@ class StdioConnection:
         self._app_state = app_state
         environ = local_environ(app_state, token)
         self._peer = Peer(app_state, environ, token, secrets.token_bytes(32), StreamSlots())
-        self._output = Output(writer)
+        self._output = Output(writer, app_state.app.logger)
         self._backlog = Backlog()
         self._pool = Pool(POOL_SIZE)
         # Apart, so that a host can still see what the server offers while every handler hangs.
@@ -55,23 +56,28 @@ class StdioConnection:
             # On a thread, so that a broken pipe or a signal ends this even while a read blocks.
             threading.Thread(target=self._read, args=[reader], daemon=True).start()
             while not (self._input_ended.wait(TICK_SECONDS) or self._output.closed):
-                pass
+                self._pool.grow()
+                self._list_pool.grow()
+                for call in self._backlog.all():
+                    call.log_if_hung()
             self._peer.stream_slots.close()
-            self._backlog.drain(GRACE_SECONDS, lambda: not self._output.closed)
+            if self._backlog.drain(GRACE_SECONDS, lambda: not self._output.closed):
+                self._output.drain(GRACE_SECONDS)
         finally:
             self._stop()
 
     def _stop(self) -> None:
+        deadline = time.monotonic() + UNWIND_SECONDS
         self._subscriptions.close()
-        left = list(self._backlog.calls)
         error = HTTPProtocolError(503, "The server stopped before this call ended. Make it again.")
-        for call in left:
+        for call in self._backlog.all():
             if self._input_ended.is_set() and call.settle():
                 self._refuse(call.id, error)
             call.leave()
-        self._backlog.drain(UNWIND_SECONDS)
-        is_orderly = self._input_ended.is_set() and not left
-        self._output.close(GRACE_SECONDS if is_orderly else UNWIND_SECONDS)
+        if self._input_ended.is_set():
+            self._output.drain(UNWIND_SECONDS)
+        self._backlog.drain(UNWIND_SECONDS, lambda: time.monotonic() < deadline)
+        self._output.closed = True
         self._pool.close()
         self._list_pool.close()
 
@@ -104,12 +110,9 @@ class StdioConnection:
         elif isinstance(message, JSONRPCRequest):
             self._start(message)
         elif message.method == "notifications/cancelled":
-            id = message.params.get("requestId")
-            for call in list(self._backlog.calls):
-                # To Python, true and 1.0 both equal 1.
-                if call.id == id and type(call.id) is type(id):
-                    call.settle()
-                    call.leave()
+            for call in self._backlog.with_id(message.params.get("requestId")):
+                call.settle()
+                call.leave()
 
     def _start(self, request: JSONRPCRequest) -> None:
         legacy = is_legacy(request, None, self._app_state.settings.protocol_versions)

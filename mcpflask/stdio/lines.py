@@ -1,15 +1,16 @@
 """One message a line: reading within a size limit, and writing to a client that may stall."""
 
-import queue
+import logging
 import re
 import threading
 from codecs import BOM_UTF8
+from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from typing import BinaryIO
 
 import msgspec
 
+from ..process import LazyThread
 from ..wire.codec import decode, one_line, short_repr
 from ..wire.errors import ProtocolError
 from ..wire.messages import RequestId
@@ -22,10 +23,9 @@ _ID = rb'"id"\s*:\s*(-?[1-9][0-9]{0,17}|0|"[ !#-\[\]-~]*")\s*'
 # Clients write the id either before the params or after them.
 ID_FIRST = rb"^[^{]*\{[^{\[]*?(?<!\\)" + _ID + rb","
 ID_LAST = rb"[,{]\s*" + _ID + rb"(,[^{}\[\]]*)?\}\s*$"
-# How many replies of the reading thread a client may leave unread, and for how long.
-MAX_QUEUED = 10_000
+# How much of the reading thread's replies a client may leave unread, and for how long.
+MAX_UNREAD_BYTES = 4 * 1024 * 1024
 PATIENCE_SECONDS = 10
-END = b""
 
 
 class Oversized(msgspec.Struct, frozen=True):
@@ -71,47 +71,62 @@ class Output:
     that reads only queues what it has to say, or it would never see the end of the input.
     """
 
-    def __init__(self, writer: BinaryIO) -> None:
-        self._writer = writer
+    def __init__(self, writer: BinaryIO, logger: logging.Logger) -> None:
+        self._writer, self._logger = writer, logger
         self._writing = threading.Lock()
-        self._queue: queue.Queue[bytes] = queue.Queue(MAX_QUEUED)
-        self._thread = threading.Thread(target=self._write_queued, daemon=True)
-        self._thread.start()
-        # Once this is set, nothing more is written.
+        self._changed = threading.Condition()
+        self._thread = LazyThread()
+        # The first stays here until it has been written.
+        self._queue: deque[bytes] = deque()
+        self._queued_bytes = 0
+        # Once this is set, nothing more is written or waited for.
         self.closed = False
 
     def write(self, message: bytes, wanted: Callable[[], bool] = lambda: True) -> None:
         """Write `message` after what is queued, if it is still `wanted` when its turn comes."""
-        if self._queue.unfinished_tasks and not self.closed:
-            self._queue.join()
-        self._write(message, wanted)
+        with self._writing:
+            if self._queue:
+                self._write_queued()
+            if wanted():
+                self._write(message)
 
     def enqueue(self, message: bytes, wanted: Callable[[], bool] = lambda: True) -> None:
         """Have `message` written. A client that reads none of a full queue is taken to be gone."""
-        try:
-            if wanted() and not self.closed:
-                self._queue.put(message, timeout=PATIENCE_SECONDS)
-        except queue.Full:
-            self.closed = True
+        with self._changed:
+            if not self.drain(PATIENCE_SECONDS, down_to=MAX_UNREAD_BYTES):
+                self._logger.error("The MCP client has stopped reading its output.")
+                self.closed = True
+            elif wanted() and not self.closed:
+                self._thread.ensure_running(self._run)
+                self._queue.append(message)
+                self._queued_bytes += len(message)
 
-    def close(self, timeout: float) -> None:
-        """Give what is queued `timeout` seconds to leave, and write nothing after that."""
-        with suppress(queue.Full):
-            self._queue.put(END, timeout=timeout)
-            self._thread.join(timeout)
-        self.closed = True
+    def drain(self, patience: float, down_to: int = 0) -> bool:
+        """Wait until at most `down_to` bytes are queued. False if none left for `patience`."""
+        with self._changed:
+            while self._queued_bytes > down_to and not self.closed:
+                if not self._changed.wait(patience):
+                    return False
+        return True
+
+    def _run(self) -> None:
+        while True:
+            with self._changed:
+                if not self._queue:
+                    return self._thread.retire()
+            with self._writing:
+                self._write_queued()
 
     def _write_queued(self) -> None:
-        while (message := self._queue.get()) != END:
-            self._write(message, lambda: True)
-            self._queue.task_done()
-        self.closed = True
-        self._queue.task_done()
+        while self._queue:
+            self._write(self._queue[0])
+            with self._changed:
+                self._queued_bytes -= len(self._queue.popleft())
+                self._changed.notify_all()
 
-    def _write(self, message: bytes, wanted: Callable[[], bool]) -> None:
-        with self._writing:
+    def _write(self, message: bytes) -> None:
+        if not self.closed:
             try:
-                if wanted() and not self.closed:
-                    write_line(self._writer, message)
+                write_line(self._writer, message)
             except (OSError, ValueError):
                 self.closed = True

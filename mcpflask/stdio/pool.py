@@ -28,6 +28,10 @@ class Pool:
         self._account(jobs=1, threads=0)
         self._jobs.put(job)
 
+    def grow(self) -> None:
+        """Ask again for the threads that the system refused."""
+        self._account(jobs=0, threads=0)
+
     def close(self) -> None:
         """End the threads, once they have run what is queued."""
         for _ in range(self._size):
@@ -38,7 +42,11 @@ class Pool:
             self._unfinished += jobs
             self._threads += threads
             while self._threads < min(self._unfinished, self._size):
-                threading.Thread(target=self._work, daemon=True).start()
+                try:
+                    threading.Thread(target=self._work, daemon=True).start()
+                except RuntimeError:
+                    # The job stays queued, for a thread that runs already or starts later.
+                    break
                 self._threads += 1
 
     def _work(self) -> None:

@@ -6,6 +6,7 @@ import json
 import os
 import socket
 import threading
+import time
 
 import pytest
 from flask import g
@@ -312,11 +313,16 @@ def test_text_streams_are_refused_with_the_fix(mcp):
         mcp.serve_stream(io.StringIO(), io.StringIO())
 
 
-def test_hung_handlers_block_neither_lists_nor_discovery(mcp, gate):
+def test_hung_handlers_are_logged_once_and_block_neither_lists_nor_discovery(
+    mcp, gate, monkeypatch, caplog
+):
+    monkeypatch.setattr(calls, "HUNG_SECONDS", 0)
+    monkeypatch.setattr(connection, "TICK_SECONDS", 0.01)
     with streamed(mcp) as client:
         gate.fill(client, POOL_SIZE + 1)
         assert client.ask(request("tools/list", id="a"))["result"]["tools"][0]["name"] == "hold"
         assert "supportedVersions" in client.ask(request("server/discover", id="b"))["result"]
+        eventually(lambda: caplog.text.count("'tools/call' for 'hold'") == POOL_SIZE)
         gate.opened.set()
 
 
@@ -352,7 +358,7 @@ def test_output_that_nobody_reads_does_not_hide_the_end_of_the_input(mcp, monkey
     monkeypatch.setattr(connection, "GRACE_SECONDS", 0.05)
     monkeypatch.setattr(connection, "UNWIND_SECONDS", 0.05)
     monkeypatch.setattr(lines, "PATIENCE_SECONDS", 0.05)
-    monkeypatch.setattr(lines, "MAX_QUEUED", most)
+    monkeypatch.setattr(lines, "MAX_UNREAD_BYTES", most)
     released = threading.Event()
 
     class Unread(io.BytesIO):
@@ -366,3 +372,55 @@ def test_output_that_nobody_reads_does_not_hide_the_end_of_the_input(mcp, monkey
     ended = not thread.is_alive()
     released.set()
     assert ended
+
+
+def test_a_client_that_reads_nothing_is_given_up_by_the_size_of_its_replies(
+    mcp, monkeypatch, caplog
+):
+    monkeypatch.setattr(connection, "UNWIND_SECONDS", 0.05)
+    monkeypatch.setattr(lines, "PATIENCE_SECONDS", 0.05)
+    released = threading.Event()
+
+    class Unread(io.BytesIO):
+        def write(self, data):
+            released.wait()
+
+    ping = body_of(request("ping", id="x" * 2**20, version=None))
+    reader = io.BytesIO(b"\n".join([ping] * 20))
+    try:
+        mcp.serve_stream(reader, Unread())
+    finally:
+        released.set()
+    assert reader.tell() < 10 * 2**20
+    assert caplog.text.count("The MCP client has stopped reading its output.") == 1
+
+
+def test_a_slow_reader_gets_every_reply_after_the_end_of_the_input(mcp, monkeypatch):
+    monkeypatch.setattr(connection, "GRACE_SECONDS", 0.5)
+    monkeypatch.setattr(connection, "UNWIND_SECONDS", 0.01)
+
+    class Slow(io.BytesIO):
+        def write(self, data):
+            time.sleep(0.02)
+            return super().write(data)
+
+    writer = Slow()
+    mcp.serve_stream(io.BytesIO(b"?\n" * 40), writer)
+    assert writer.getvalue().count(b"\n") == 40
+
+
+def test_calls_queue_while_the_system_refuses_a_thread(mcp, monkeypatch):
+    monkeypatch.setattr(connection, "TICK_SECONDS", 0.01)
+    mcp.tool(name="one")(lambda: 1)
+    refusals, start = [RuntimeError("can't start new thread")] * 3, threading.Thread.start
+
+    def start_or_refuse(thread):
+        if refusals:
+            raise refusals.pop()
+        start(thread)
+
+    with streamed(mcp) as client:
+        client.ask(request("tools/list"))
+        monkeypatch.setattr(threading.Thread, "start", start_or_refuse)
+        assert text_of(client.ask(call("one"))["result"]) == "1"
+    assert not refusals
