@@ -13,8 +13,8 @@ from flask import current_app
 from ..wire.content import Link
 from ..wire.files import EncodedPath, guess_mime_type
 
-# For how long the later pages of a list go on from the walk that was made for an earlier one.
-TRUSTED_SECONDS = 2
+# For how long the later pages of a list are served without a look at the directories.
+TRUSTED_SECONDS = 1
 # Found in a file name that is not valid Unicode, and so can have no URI.
 SURROGATE = r"[\ud800-\udfff]"
 
@@ -24,9 +24,19 @@ class Scan(msgspec.Struct):
 
     root: Path
     paths: list[str] = []
-    made_at: float = 0
+    # When each directory was last changed.
+    changed: dict[str, int | None] = {}
+    checked_at: float = 0
     # The paths that are left under each set of guards that a caller has met.
     readable: dict[object, list[str]] = {}
+
+    def is_current(self) -> bool:
+        """Whether no file has come or gone."""
+        if time.monotonic() - self.checked_at > TRUSTED_SECONDS:
+            if any(_changed(directory) != then for directory, then in self.changed.items()):
+                return False
+            self.checked_at = time.monotonic()
+        return True
 
 
 class Folder:
@@ -65,7 +75,7 @@ class Folder:
     def scan(self, again: bool) -> Scan:
         """Return the last walk of the folder, or a new one if it is out of date or `again`."""
         scan, root = self._scan, self._root()
-        if again or scan.root != root or time.monotonic() - scan.made_at > TRUSTED_SECONDS:
+        if again or scan.root != root or not scan.is_current():
             scan = self._scan = _walk(root)
         return scan
 
@@ -84,10 +94,18 @@ class Folder:
         return Link(self.uri(path), path, mime_type=mime_type, size=size)
 
 
+def _changed(directory: str) -> int | None:
+    try:
+        return Path(directory).stat().st_mtime_ns
+    except OSError:
+        return None
+
+
 def _walk(root: Path) -> Scan:
     scan, waiting = Scan(root), [(str(root), "")]
     while waiting:
         directory, start = waiting.pop()
+        scan.changed[directory] = _changed(directory)
         try:
             with os.scandir(directory) as found:
                 entries = sorted(found, key=lambda entry: entry.name)
@@ -105,7 +123,7 @@ def _walk(root: Path) -> Scan:
             elif _safe_file(root, path) if entry.is_symlink() else entry.is_file():
                 scan.paths.append(path)
         waiting += reversed(folders)
-    scan.made_at = time.monotonic()
+    scan.checked_at = time.monotonic()
     return scan
 
 

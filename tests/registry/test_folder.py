@@ -130,7 +130,9 @@ def seven(app, mcp, files):
     return names
 
 
-def test_all_the_pages_of_a_list_read_each_directory_once(mcp, modern, seven, monkeypatch):
+@pytest.mark.parametrize("trusted", [3600, -1], ids=["quick client", "slow client"])
+def test_all_the_pages_of_a_list_read_each_directory_once(modern, seven, monkeypatch, trusted):
+    monkeypatch.setattr(folder_module, "TRUSTED_SECONDS", trusted)
     read, scandir = [], os.scandir
     monkeypatch.setattr(os, "scandir", lambda path: read.append(path) or scandir(path))
     assert pages(modern) == seven
@@ -167,6 +169,7 @@ def test_worker_with_an_old_walk_makes_a_new_one_for_a_later_page(
     modern, seven, files, monkeypatch
 ):
     monkeypatch.setattr(folder_module, "TRUSTED_SECONDS", -1)
+    os.utime(files, (10**9, 10**9))
     _, cursor = page(modern)
     (files / "c").touch()
     assert page(modern, cursor)[0] == ["c", "z"]
