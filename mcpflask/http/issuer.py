@@ -1,5 +1,6 @@
 """An outside OAuth issuer: checking its access tokens against the keys that it publishes."""
 
+import json
 import logging
 import math
 import re
@@ -19,7 +20,7 @@ from jwt.utils import base64url_decode
 
 from ..config import Settings
 from ..identity import Identity
-from ..wire.codec import Json, decode
+from ..wire.codec import MAX_DEPTH, TOO_DEEP, Json, decode, is_deeper_than
 from ..wire.errors import HTTPProtocolError, retry_later
 
 # RFC 9864's name for EdDSA on that curve. A key may have either.
@@ -111,7 +112,11 @@ class OutsideIssuer:
 
 def _read_part(token: str, index: int) -> Json:
     """Return a token's header or payload, unverified. PyJWT would parse it however deep it is."""
-    return dict(decode(base64url_decode(token.split(".")[index])))
+    data = base64url_decode(token.split(".")[index])
+    if is_deeper_than(data, MAX_DEPTH):
+        raise ValueError(TOO_DEEP)
+    # Not `decode`, which refuses a name that the issuer has cut in the middle of an emoji.
+    return dict(json.loads(data.decode()))
 
 
 def _words(claim: Any) -> list[str]:
@@ -196,7 +201,7 @@ class KeySet:
                 if urlsplit(keys_url).scheme not in ("https", url.scheme):
                     raise ValueError("it has no https jwks_uri")
                 return keys_url
-            except ValueError as error:
+            except (TypeError, ValueError) as error:
                 faults.append(f"{address}: {error}")
         raise LookupError("; ".join(faults))
 

@@ -15,7 +15,7 @@ from authlib.oauth2 import OAuth2Error
 from authlib.oauth2.rfc6749 import ClientMixin, InvalidClientError
 
 from ..public_fetch import FetchError, fetch
-from ..wire.codec import Json, decode, drop_none
+from ..wire.codec import MAX_DEPTH, Json, drop_none, is_deeper_than
 from .tables import CLIENT_SECRET, hash_secret, new_secret
 from .urls import MAX_URL_LENGTH, is_loopback, is_redirect_uri, redirect_matches
 
@@ -160,12 +160,14 @@ def _fresh_seconds(cache_control: str) -> int:
 
 
 def _read_metadata(body: bytes) -> Metadata:
+    if is_deeper_than(body, MAX_DEPTH):
+        raise _invalid(f"The client's metadata is nested more than {MAX_DEPTH} levels deep.")
     try:
-        metadata = msgspec.convert(decode(body), Metadata)
+        metadata = msgspec.json.decode(body, type=Metadata)
     # The message names only our own fields, so it is in OAuth's alphabet.
     except msgspec.ValidationError as error:
         raise _invalid(f"The client's metadata is not valid: {error}.") from None
-    except ValueError:
+    except (msgspec.DecodeError, UnicodeError):
         raise _invalid("The client's metadata must be a JSON object in UTF-8.") from None
     # A client lists the addresses for every server, and only others may allow some of them.
     metadata.redirect_uris = list(filter(is_redirect_uri, metadata.redirect_uris))

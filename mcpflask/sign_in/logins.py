@@ -96,7 +96,11 @@ class Logins:
         saved = SavedLogin(_browser_environ(), _browser_session(), _mark(identity))
         # A call's own hooks see Flask-Login's user. They run twice only if the function needs them.
         again = None if login_id is None else self._run_bare(saved, login_id)
-        saved.hooks = again != identity
+        # Its `expires_at` may move with the clock.
+        saved.hooks = again is None or any(
+            getattr(again, name) != getattr(identity, name)
+            for name in ("subject", "scopes", "claims")
+        )
         return {"login_id": login_id, "login": self._encrypt(grant_id, saved)}
 
     def is_logged_in(self) -> bool:

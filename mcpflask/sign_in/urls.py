@@ -1,6 +1,7 @@
 """The rules for a client's URLs: its redirect addresses, its id, and the resource that it names."""
 
 import re
+from ipaddress import IPv6Address
 from urllib.parse import parse_qs, urlsplit
 
 from ..config import LOOPBACK
@@ -10,8 +11,8 @@ MAX_URL_LENGTH = 1000
 # Only what a browser and urlsplit read alike: no userinfo, fragment, backslash or escaped host.
 # Werkzeug cannot send a Location whose host has an empty or overlong label.
 PLAIN_URL = re.compile(
-    r"(?P<site>https?://(([\w-]{1,63}\.)*[\w-]{1,63}|\[::1\]))(:(?P<port>[1-9]\d{0,4}))?"
-    r"(?P<rest>[/?][\w.~!$&'()*+,;=:@%/?\[\]-]*)?",
+    r"(?P<site>https?://(([\w-]{1,63}\.)*[\w-]{1,63}\.?|\[(?P<ipv6>[0-9A-Fa-f:]+)\]))"
+    r"(:\d{1,5})?(?P<rest>[/?][\w.~!$&'()*+,;=:@%/?\[\]-]*)?",
     re.ASCII,
 )
 # These would come ahead of ours in the response. A forged `iss` lets one server pass for another.
@@ -20,7 +21,12 @@ RESPONSE_PARAMETERS = {"code", "state", "iss", "error"}
 
 def _is_plain(url: str) -> bool:
     match = PLAIN_URL.fullmatch(url) if len(url) <= MAX_URL_LENGTH else None
-    return match is not None and int(match["port"] or 0) <= 65535
+    try:
+        if match and match["ipv6"]:
+            IPv6Address(match["ipv6"])
+        return match is not None and urlsplit(url).port != 0
+    except ValueError:
+        return False
 
 
 def is_loopback(url: str) -> bool:

@@ -49,6 +49,9 @@ def test_a_client_cannot_choose_its_id_or_its_secret(assistant):
         "https://\u0430ssistant.example/cb",
         "https://%61ssistant.example/cb",
         "https://[1]/cb",
+        "https://assistant..example/cb",
+        "https://assistant.example:0/cb",
+        "https://assistant.example:65536/cb",
         "https:///cb",
         "javascript:alert(1)",
         "app://callback",
@@ -73,6 +76,12 @@ def test_a_host_that_also_lists_its_own_scheme_signs_in(assistant):
     response = assistant.register(redirect_uris=["cursor://assistant.example/callback", *usable])
     assert response.json["redirect_uris"] == usable
     assert assistant.works(assistant.sign_in())
+
+
+@pytest.mark.parametrize("host", ["[2001:db8::1]:8443", "assistant.example."])
+def test_any_https_host_may_be_a_redirect_address(assistant, host):
+    uri = f"https://{host}/callback"
+    assert assistant.register(redirect_uris=[uri]).json["redirect_uris"] == [uri]
 
 
 def test_a_redirect_address_may_have_a_query_of_its_own(assistant):

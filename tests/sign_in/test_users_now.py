@@ -1,6 +1,7 @@
 """A token gives no more than its user has now, however the app keeps its logins."""
 
 import sqlite3
+import time
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -201,6 +202,19 @@ def test_with_flask_login_the_apps_hooks_run_once_for_a_call(assistant, tokens, 
     assert assistant.works(tokens)
     trouble.update(hook=lambda: setattr(g, "new_need", None), function=lambda: g.new_need)
     assert assistant.works(tokens)
+
+
+def test_an_expiry_that_moves_with_the_clock_does_not_run_the_hooks_twice(make_app, assistant_of):
+    app, seen = make_app(), []
+    mcp = MCP(app)
+    app.before_request(lambda: seen.append(request.path))
+    mcp.sign_in(lambda: Identity(current_user.id, expires_at=time.time() + 3600))
+    mcp.tool(name="whoami")(lambda: None)
+    assistant = assistant_of(app)
+    tokens = assistant.sign_in()
+    seen.clear()
+    assert assistant.works(tokens)
+    assert set(seen) == {"/mcp"}
 
 
 def test_the_session_comes_back_with_its_types(assistant, tokens, trouble):

@@ -144,6 +144,7 @@ class _GranianStop:
         self._event.set()
 
 
+@cache
 def _watch_granian_stop() -> None:
     """Put a `_GranianStop` in the closure of Granian's signal handler, unless one is there.
 

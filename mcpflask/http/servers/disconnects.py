@@ -63,7 +63,7 @@ class DisconnectMonitor:
                 if not (self._by_fd or self._others):
                     self._thread.retire()
                     return
-                for fd, _ in self._epoll.poll(0) if self._epoll else ():
+                for fd, _ in self._epoll.poll(0, len(self._by_fd) + 1) if self._epoll else ():
                     if transport := self._by_fd.get(fd):
                         transport.leave()
                 for transport, its_server in self._others.items():

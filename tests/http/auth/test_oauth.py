@@ -511,6 +511,10 @@ def test_no_caller_waits_while_the_keys_are_refreshed(use, issuer, clock, monkey
     eventually(lambda: issuer.fetches == 2)
 
 
+def test_a_claim_that_ends_in_half_an_emoji_locks_nobody_out(use, issuer):
+    assert use(issuer.token(name="Ada \ud83d")).status == 200
+
+
 def test_a_wrong_issuer_string_is_named_as_that(app, use, issuer, caplog):
     app.config["MCP_OAUTH_ISSUER"] = issuer.url + "/"
     real = use(issuer.token()).last()["error"]["message"]
