@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 from weakref import WeakSet, finalize
 
-from sqlalchemy import Table, create_engine, event, exc
+from sqlalchemy import Table, create_engine, event, exc, func, select
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.engine import URL, Connection, Engine, make_url
 from sqlalchemy.pool import QueuePool
@@ -29,6 +29,8 @@ TIMEOUT_SECONDS = 5
 URL_ADVICE = "must be sqlite:///PATH or postgresql+DRIVER://HOST/NAME"
 # How SQLite and PostgreSQL say that a write does not fit on the disk.
 NO_ROOM = ("disk is full", "disk I/O error", "DiskFull")
+# The first half of PostgreSQL's lock on one caller. Workers of every release must take the same.
+CALLER_LOCK = 0x7461736B
 
 T = TypeVar("T")
 # A function that waits for its commit, and where its value goes.
@@ -143,6 +145,12 @@ class Database:
         """Give a connection in a transaction, which is committed unless the block raises."""
         with self.read() as connection, self._transaction(connection):
             yield connection
+
+    def lock_caller(self, connection: Connection, caller: str) -> None:
+        """Keep others from adding to a caller's rows during a write. On SQLite none can."""
+        if not self.is_sqlite:
+            lock = func.pg_advisory_xact_lock(CALLER_LOCK, func.hashtext(caller))
+            connection.execute(select(lock))
 
     def upsert(self, table: Table, row: dict[str, Any], changes: dict[str, Any]) -> Any:
         """Return a statement that inserts `row`, or makes `changes` to the row with its key."""

@@ -67,8 +67,8 @@ class EventService:
         # Held by the one verification that needs no stream slot.
         self.verifying = threading.Lock()
         self._lock = threading.Lock()
-        # The subscriptions that were due at the last look.
-        self._due: list[Row] = []
+        # What was due at the last look. It is kept by host, to pass over a slow one at once.
+        self._due: dict[str, list[Row]] = {}
         self._is_stale = False
         # The turns that are running, by caller and by host.
         self._turns: Counter[str] = Counter()
@@ -113,17 +113,26 @@ class EventService:
         """Queue the subscriptions that are due, and return how many they are."""
         self._is_stale = False
         # During a deploy, an event that is new is left to the workers that know it.
-        self._due = list(self.store.due(list(self.app_state.catalog.events)))
-        return len(self._due)
+        found = self.store.due(list(self.app_state.catalog.events))
+        due: dict[str, list[Row]] = {}
+        for one in found:
+            due.setdefault(one.host, []).append(one)
+        self._due = due
+        return len(found)
 
     def _take(self) -> Row | None:
         """Return the first subscription that is due, and whose host and caller have room."""
         with self._lock:
             due, turns = self._due, self._turns
-            for index, (_, caller, host) in enumerate(due):
-                if turns[host] < THREADS_PER_HOST and turns[caller] < THREADS_PER_CALLER:
-                    turns.update([caller, host])
-                    return due.pop(index)
+            for host, waiting in due.items():
+                if turns[host] >= THREADS_PER_HOST:
+                    continue
+                for index, one in enumerate(waiting):
+                    if turns[one.caller] < THREADS_PER_CALLER:
+                        turns.update([one.caller, host])
+                        if len(waiting) == 1:
+                            del due[host]
+                        return waiting.pop(index)
         return None
 
     def _work(self) -> None:

@@ -235,15 +235,11 @@ def subscribe(call: Call) -> Json:
         if not any((one.owner, one.url) == (row["owner"], row["url"]) for one in own.values()):
             _verify(call, id, subscriber)
         truncated = after not in (None, start)
-        # One that has lapsed may not be pruned yet.
-        service.store.end(s.id == id, s.expires_at <= time.time())
     keys = secret_keys(call.app_state.app)
     row["subscriber"] = encrypt(keys, f"subscription.v1.{id}", subscriber)
     row["expires_at"] = _expiry(call, params, credentials)
-    service.store.save(row, start)
     # The caller may have made others while the callback was verified.
-    if not old and len(service.store.find(s.caller == row["caller"])) > MAX_SUBSCRIPTIONS:
-        service.store.end(s.id == id)
+    if not service.store.save(row, start, MAX_SUBSCRIPTIONS):
         raise too_many
     service.wake()
     return {

@@ -24,6 +24,7 @@ from sqlalchemy import (
     Text,
     bindparam,
     case,
+    func,
     select,
 )
 from sqlalchemy.engine import Connection
@@ -208,13 +209,25 @@ class EventStore:
         live = (s.server == self._server, s.expires_at > time.time())
         return self.database.rows(select(subscriptions).where(*live, *conditions), {})
 
-    def save(self, row: Json, position: int) -> None:
-        """Refresh a subscription, or begin it at `position`."""
+    def save(self, row: Json, position: int, limit: int) -> bool:
+        """Refresh a subscription or begin it at `position`, unless its caller has `limit` more."""
         # A refresh ends the pause after an outage, but not a turn.
         until = case((s.run.is_(None), 0), else_=s.lease_until)
         resumed = {**row, "lease_until": until, "failures": 0}
         new = {**row, "server": self._server, "position": position}
-        self.database.change(self.database.upsert(subscriptions, new, changes=resumed))
+        own = (s.server == self._server, s.caller == row["caller"])
+        others = select(func.count()).where(*own, s.id != row["id"])
+
+        def save(connection: Connection) -> bool:
+            self.database.lock_caller(connection, row["caller"])
+            # One that has lapsed may not be pruned yet.
+            connection.execute(subscriptions.delete().where(*own, s.expires_at <= time.time()))
+            if connection.execute(others).scalar_one() >= limit:
+                return False
+            connection.execute(self.database.upsert(subscriptions, new, changes=resumed))
+            return True
+
+        return self.database.commit(save)
 
     def end(self, *conditions: Any) -> None:
         """Delete the subscriptions that meet `conditions`."""

@@ -2,8 +2,10 @@
 
 import socket
 import ssl
+import threading
 import time
 from base64 import b64encode
+from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 from pathlib import Path
 
@@ -324,6 +326,20 @@ def test_the_limit_holds_for_one_made_during_a_verification(
     receiver.echo = subscribe_meanwhile
     assert refusal(subscribe).code == -32013
     assert [row.id for row in service().store.find()] == made
+
+
+def test_one_of_those_that_race_for_the_last_place_gets_it(
+    app, database_url, subscribe, service, monkeypatch
+):
+    app.config["MCP_DATABASE_URL"] = database_url
+    monkeypatch.setattr(methods, "MAX_SUBSCRIPTIONS", 2)
+    subscribe()
+    together = threading.Barrier(6)
+    monkeypatch.setattr(methods, "_expiry", lambda *_: time.time() + 60 + together.wait(10))
+    with ThreadPoolExecutor(6) as pool:
+        tries = [pool.submit(subscribe, arguments={"above": number}) for number in range(1, 7)]
+    assert [one.exception().code for one in tries if one.exception()] == [-32013] * 5
+    assert len(service().store.find()) == 2
 
 
 def test_webhooks_need_http_and_a_secret_key(app, make_host, subscribe, receiver):
