@@ -66,7 +66,7 @@ def create_task(call: Call, tool: Tool) -> Task:
         "tool": tool.name,
         "owner": owner_of(call.context),
         # What a process leaves behind must not fill the quota of the next.
-        "caller": lane if lane.startswith(PROCESS_LANE) else counted_as(call),
+        "caller": counted_as(call) + (lane if lane.startswith(PROCESS_LANE) else ""),
         "lane": lane,
         "idempotent": bool(tool.options.idempotent),
         "rounds": encode(Rounds(state)),

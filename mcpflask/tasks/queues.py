@@ -7,8 +7,11 @@ stays queued is given to it again.
 import threading
 import time
 from concurrent.futures import Future, wait
+from contextlib import nullcontext
 from contextvars import copy_context
 from typing import Any
+
+from flask import current_app, has_app_context
 
 from ..app_state import AppState
 from ..wire.errors import RETRY_SECONDS
@@ -62,7 +65,7 @@ class Queue:
     def _send(self, task_id: str, sent: Future[None]) -> None:
         app, queue = self._app_state.app, self._app_state.settings.task_queue
         try:
-            with app.app_context():
+            with nullcontext() if has_app_context() and current_app == app else app.app_context():
                 (queue if callable(queue) else self._send_to_celery)(task_id)
         except Exception as error:
             sent.set_exception(error)

@@ -1,14 +1,13 @@
-"""One server's tasks in one process: handing them to a runner, running, watching and reaping them.
+"""One server's tasks in one process: handing them to a runner, running them, and reaping them.
 
 A task's lane says which processes may run it: those that serve HTTP, those of one caller on stdio,
-or only the one that made it.
+or only the one that made it. A task of that last kind has a lease even between its runs, by which
+other processes can tell that its own has ended.
 """
 
 import secrets
-import threading
 import time
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from functools import partial
 
 from ..app_state import AppState
@@ -17,70 +16,19 @@ from ..background.leases import RENEWALS_PER_LEASE, LateLeases, LeaseKeeper
 from ..background.threads import ThreadPool, find_service
 from ..database.engine import DatabaseDown, DatabaseFull
 from ..http.servers.default import WSGIServer
-from ..process import LazyThread
 from ..runtime.call import Call
 from ..runtime.encryption import SecretKeys, secret_keys
-from ..runtime.listening import Subscription
 from ..wire.codec import Json
 from .queues import Queue
 from .run import run_task
 from .store import BATCH, CLAIM, CLAIM_IN_EXCHANGE, CLAIM_OFFERED, Run, TaskStore, failure
 from .tables import ENDED, HTTP_LANE, PROCESS_LANE, QUEUED, RUNNING, Task, tasks
+from .watcher import TaskWatcher
 
 EXTENSION_KEY = "mcpflask.tasks"
 POLL_SECONDS = 1
-WATCH_SECONDS = 0.1
 MAX_RERUNS = 3
 MAY_HAVE_HAPPENED = "Some or all of its work may have happened. Check before you start it again."
-
-
-class TaskWatcher:
-    """Wakes the streams that wait for tasks to change, with a task's id as the topic.
-
-    One thread reads all their rows. The bus would not do, since a queue's worker may have none.
-    """
-
-    def __init__(self, store: TaskStore) -> None:
-        self._store = store
-        self._lock = threading.Lock()
-        self._thread = LazyThread()
-        self._watched: dict[Subscription, set[str]] = {}
-
-    @contextmanager
-    def watching(self, subscription: Subscription, task_ids: Collection[str]) -> Iterator[None]:
-        """Tell `subscription` of each task at once, and then whenever it may have changed."""
-        with self._lock:
-            self._thread.ensure_running(self._run)
-            self._watched[subscription] = set(task_ids)
-        try:
-            for task_id in task_ids:
-                subscription.receive(task_id, None)
-            yield
-        finally:
-            with self._lock:
-                del self._watched[subscription]
-
-    def notify(self, changed: set[str]) -> None:
-        """Wake the streams that watch any of these tasks."""
-        for subscription, task_ids in self._watched.copy().items():
-            for task_id in task_ids & changed:
-                subscription.receive(task_id, None)
-
-    def _run(self) -> None:
-        seen: set[tuple[str, int, float]] = set()
-        while True:
-            time.sleep(WATCH_SECONDS)
-            with self._lock:
-                if not self._watched:
-                    return self._thread.retire()
-                task_ids = set().union(*self._watched.values())
-            try:
-                before, seen = seen, self._store.versions(list(task_ids))
-                self.notify({task_id for task_id, _, _ in before ^ seen})
-            except DatabaseDown:
-                # A stream may have failed to read a change, so all are told when it is back.
-                seen = set()
-                time.sleep(POLL_SECONDS)
 
 
 class TaskService:
@@ -104,6 +52,7 @@ class TaskService:
         self.lanes: set[str] = set()
         self._own_lane = PROCESS_LANE + secrets.token_hex(16)
         self._own_key = secrets.token_bytes(32)
+        self._renew_lane_at = 0.0
 
     @property
     def keys(self) -> SecretKeys:
@@ -141,22 +90,14 @@ class TaskService:
         self._keeper.revoke(task_id)
 
     def get(self, task_id: str) -> Task | None:
-        """Return a task as it stands. One that cannot go on has failed, and an old one is gone."""
+        """Return a task as it stands. One whose time has run out has failed, or is gone."""
         task = self.store.get(task_id)
-        if task is None or task.state == RUNNING:
+        if task is None or task.state == RUNNING or task.expires_at >= time.time():
             return task
-        is_expired = task.expires_at < time.time()
         if task.state in ENDED:
-            return None if is_expired else task
-        if is_expired:
-            what = "No worker took the task" if task.state == QUEUED else "Nobody answered the task"
-            cause = f"{what} within {self._ttl}. Make the call again."
-        elif task.lane.startswith(PROCESS_LANE) and task.lane != self._own_lane:
-            advice = "Set SECRET_KEY for tasks that outlive it."
-            cause = f"The task ended with its process. {advice} {MAY_HAVE_HAPPENED}"
-        else:
-            return task
-        self.store.move(task, failure(cause))
+            return None
+        what = "No worker took the task" if task.state == QUEUED else "Nobody answered the task"
+        self.store.move(task, failure(f"{what} within {self._ttl}. Make the call again."))
         return self.store.get(task_id)
 
     def run(self, task_id: str, *, by_turn: bool = False) -> None:
@@ -214,6 +155,9 @@ class TaskService:
 
     def poll(self) -> float:
         """Take up what is due, reap and prune. Return how long to wait until the next time."""
+        if self._own_lane in self.lanes and time.monotonic() > self._renew_lane_at:
+            self.store.renew_lane(self._own_lane)
+            self._renew_lane_at = time.monotonic() + self._settings.task_lease / RENEWALS_PER_LEASE
         if self.lanes:
             self.threads.wake(self.store.count_offered(self._offer()))
         if self.store.uses_queue(HTTP_LANE):
@@ -230,7 +174,11 @@ class TaskService:
         return 0 if len(ended) > BATCH // 2 else self._pause
 
     def _end_lost(self, task: Task) -> None:
-        if task.idempotent and task.lost_runs < MAX_RERUNS:
+        if task.lane.startswith(PROCESS_LANE):
+            advice = "Set SECRET_KEY for tasks that outlive it."
+            cause = f"The task ended with its process. {advice} {MAY_HAVE_HAPPENED}"
+            self.store.move(task, failure(cause))
+        elif task.idempotent and task.lost_runs < MAX_RERUNS:
             if self.store.move(task, {"state": QUEUED, "lost_runs": task.lost_runs + 1}):
                 self._logger.warning("An MCP task of %r lost its worker, and is queued.", task.tool)
                 self.deliver(task)

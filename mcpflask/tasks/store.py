@@ -38,8 +38,6 @@ from .tables import (
 c = tasks.c
 BATCH = 500
 SMALL_RESULT_BYTES = 2**16
-# The first half of PostgreSQL's lock on one caller's tasks.
-CALLER_LOCK = 0x7461736B
 
 
 def _reported(column: Any, otherwise: Any) -> Any:
@@ -139,7 +137,9 @@ class TaskStore:
         columns: Json = dict.fromkeys(("run", "lease_until", "offer_at", "questions"))
         if ending["state"] in ENDED:
             columns |= dict.fromkeys(("caller", "grant_id", "credentials", "rounds", "call"))
-        elif ending["state"] == QUEUED:
+        elif lane.startswith(PROCESS_LANE):
+            columns["lease_until"] = now + self._settings.task_lease
+        if ending["state"] == QUEUED:
             columns["offer_at"] = now + self._settings.task_lease if self.uses_queue(lane) else now
         return {**columns, "updated_at": now, "expires_at": now + self._settings.task_ttl, **ending}
 
@@ -162,9 +162,7 @@ class TaskStore:
         row |= {"revision": 1, "lost_runs": 0, "created_at": row["updated_at"]}
 
         def insert(connection: Connection) -> Task | None:
-            if not self.database.is_sqlite:
-                lock = func.pg_advisory_xact_lock(CALLER_LOCK, func.hashtext(row["caller"]))
-                connection.execute(select(lock))
+            self.database.lock_caller(connection, row["caller"])
             (count,) = self._execute(connection, COUNT, whose=row["caller"]).fetchone()
             if count >= self._settings.max_tasks_per_caller:
                 return None
@@ -254,6 +252,13 @@ class TaskStore:
             return self._claim(CLAIM_OFFERED, offer, connection) if offer else None
 
         return self.database.commit(finish_and_claim)
+
+    def renew_lane(self, lane: str) -> None:
+        """Renew the leases of a process's own tasks that no run holds."""
+        idle = (c.lane == lane, c.lease_until.is_not(None), c.state != RUNNING)
+        if self.database.may_exist():
+            until = time.time() + self._settings.task_lease
+            self._write(tasks.update().where(OURS, *idle), lease_until=until)
 
     def overdue(self) -> list[Any]:
         """Return the id and state of some tasks whose time has run out, or else whose lease has."""

@@ -49,7 +49,7 @@ tasks = Table(
     Column("updated_at", Time, nullable=False),
     # When it fails if it is still queued or unanswered, or is pruned if it has ended.
     Column("expires_at", Time, nullable=False),
-    # When its run is taken for dead.
+    # When its run is taken for dead. In a process's lane, when that process is.
     Column("lease_until", Time),
     # While it is queued: when any worker may take it, or the queue is given its id again.
     Column("offer_at", Time),

@@ -5,6 +5,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from flask import g
 from processes import PATIENCE, eventually
 from protocol import MODERN, text_of
 from task_client import YES, TaskClient
@@ -310,17 +311,32 @@ def test_each_process_takes_up_only_the_tasks_of_its_own_kind_and_caller(
         assert {service().get(id).state for id in ids[index + 1 :]} <= {"queued"}
 
 
-def test_without_a_secret_key_a_stdio_task_ends_with_its_process_and_fills_no_quota(
+@pytest.mark.slow
+def test_without_a_secret_key_a_stdio_task_lives_and_ends_with_its_process(
     app, mcp, make_host, service, other
 ):
-    app.config.update(SECRET_KEY=None, MCP_MAX_TASKS_PER_CALLER=1)
+    app.config.update(SECRET_KEY=None, MCP_TASK_LEASE=0.6, MCP_MAX_TASKS_PER_CALLER=1)
     mcp.tool(lambda: confirm("Sure?"), name="job", task=True)
     client = TaskClient(make_host("stdio", MODERN))
     id = client.start("job")
-    assert client.settled(id)["status"] == "input_required"
-    service().threads.stop()
-    restarted, client_of = other()
-    restarted.tool(lambda: confirm("Sure?"), name="job", task=True)
+    client.settled(id)
+    second, client_of = other()
+    second.tool(lambda: confirm("Sure?"), name="job", task=True)
     client = client_of("stdio")
+    # Each process has a quota of its own, which one that was killed cannot fill.
     client.start("job")
+    first = service().store.get(id).lease_until
+    eventually(lambda: service().store.get(id).lease_until > first + 0.6)
+    assert client.get(id)["status"] == "input_required"
+    service().threads.stop()
+    eventually(lambda: client.get(id)["status"] == "failed")
     assert "Set SECRET_KEY" in client.failure(id)
+
+
+def test_queue_is_called_in_the_app_context_of_the_call(app, mcp, client):
+    tenants = []
+    app.config["MCP_TASK_QUEUE"] = lambda task_id: tenants.append(g.tenant)
+    app.before_request(lambda: setattr(g, "tenant", "acme"))
+    mcp.tool(lambda: 1, name="job", task=True)
+    client.start("job")
+    assert tenants == ["acme"]
