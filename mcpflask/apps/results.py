@@ -13,7 +13,7 @@ from ..runtime.guards import visible_entries
 from ..schemas.json_schema.arguments import ArgumentCoercer
 from ..schemas.json_schema.walk import combined_schemas, defaults_of, kinds_of
 from ..wire.codec import Json, as_json, encode
-from .pages import get_environment
+from .templating import get_environment
 
 # Keys of a result's `_meta`, shared with `static/`. A host may hand a new result to a page that it
 # cached long ago, so what they hold can only grow.

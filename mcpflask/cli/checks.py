@@ -2,14 +2,14 @@
 
 import inspect
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from difflib import get_close_matches
 from urllib.parse import urlsplit
 
 from ..app_state import AppState
-from ..apps.checks import find_faults
 from ..config import LOOPBACK, READERS
 from ..registry.entries import PORTABLE_NAME, Entry, Tool
+from ..schemas.json_schema.patterns import javascript_takes
 from ..schemas.json_schema.walk import subschemas
 from ..views.whole_app import UNSERVED, expose_routes, matches
 
@@ -30,6 +30,7 @@ SECRET = re.compile(
 WORD_BREAK = re.compile(r"(?<=[a-z])(?=[A-Z])")
 PROPERTY_NAME = re.compile(r"[A-Za-z0-9_.-]{1,64}")
 ROOT_KEYWORDS = ("anyOf", "oneOf", "allOf", "not", "enum", "$ref")
+SHAPE_OPTIONS = ("input", "output", "query", "json", "form")
 OBJECT_KEYWORDS = {"properties", "additionalProperties"}
 
 
@@ -55,8 +56,12 @@ def findings(app_state: AppState) -> Iterator[Finding]:
     yield from _check_access(app_state, entries)
     yield from _check_listings(app_state, [*tools, *catalog.prompts.values()])
     for tool in tools:
-        view_faults = [("error", fault) for fault in find_faults(app_state.app, tool, served)]
-        for level, text in dict.fromkeys([*_check_schemas(tool), *view_faults]):
+        found = [*_check_schemas(tool), *_check_patterns(tool)]
+        if tool.options.ui:
+            from ..apps.checks import find_faults
+
+            found += [("error", fault) for fault in find_faults(app_state.app, tool, served)]
+        for level, text in dict.fromkeys(found):
             yield level, f"Tool {tool.name!r}: {text}"
     for check in app_state.checks:
         yield from check(app_state)
@@ -168,3 +173,14 @@ def _check_schemas(tool: Tool) -> Iterator[Finding]:
             yield "warning", f"{place} is an enum without a type. Add one."
     if any("$ref" in member for member, _ in subschemas(schema)):
         yield "warning", "some hosts do not follow $ref. Inline it, or avoid the recursive type."
+
+
+def _check_patterns(tool: Tool) -> Iterator[Finding]:
+    """Yield each pattern of a JSON Schema dict that is left out of the listing."""
+    for option in SHAPE_OPTIONS:
+        declared = getattr(tool.options, option)
+        for member, _ in subschemas(dict(declared)) if isinstance(declared, Mapping) else ():
+            for pattern in (member.get("pattern"), *member.get("patternProperties", ())):
+                if isinstance(pattern, str) and not javascript_takes(pattern):
+                    cause = f"JavaScript rejects the pattern {pattern} in {option}="
+                    yield "error", f"{cause}, so it is not listed. Write it for RegExp's u flag."

@@ -11,8 +11,9 @@ import click
 from flask import Flask, Response, abort, request
 
 from ..app_state import AppState
-from ..apps.pages import get_environment, make_page
+from ..apps.pages import make_page
 from ..apps.results import VIEW_KEY, render_view
+from ..apps.templating import get_environment
 from ..registry.entries import Method
 from ..runtime.call import Call
 from ..wire.codec import Json

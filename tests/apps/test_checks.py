@@ -44,7 +44,15 @@ def test_a_missing_template_is_reported(errors, make):
         ("<link rel=stylesheet href='https://cdn.example.com/a.css'>", "block 'https://cdn."),
         ("<style>@import url('a.css');</style>", "block 'a.css'"),
         ("<p style='background: url(/a.png)'>", "block '/a.png'"),
-        ("<style>@font-face { src: url(/a.ttf) }</style>", "block '/a.ttf'"),
+        ("<img srcset='data:image/png;base64,AA 1x,/b.png 2x'>", "block '/b.png'"),
+        ("<img srcset='{{ result.small }}, /b,c.png 2x'>", "block '/b,c.png'"),
+        ("<video poster=/a.png></video>", "block '/a.png'"),
+        ("<svg><image href='/a.png'/></svg>", "block '/a.png'"),
+        ("<style>@font-face { src: url({{ inline_static('a.ttf') }}) }</style>", "load a font"),
+        ("<img {% if result %}src='/a.png'{% endif %}>", "block '/a.png'"),
+        ("<a {% if result %}onclick='go()'{% endif %}>", "the attribute onclick"),
+        ("{% include 'part.html' ignore missing %}", "names no tool"),
+        ("{% set logo = inline_static('gone.png') %}", "found no 'gone.png'"),
     ],
 )
 def test_what_would_not_work_in_a_template_is_reported(errors, write, source, message):
@@ -56,6 +64,8 @@ def test_a_sound_template_passes(errors, write):
     source = """
         {# <script></script> #}<!-- <img src="/a.png"> -->{% include "gone.html" ignore missing %}
         <img src="{{ inline_static('logo.png') }}"><img src="data:image/png;base64,{{ result.a }}">
+        <img srcset="data:image/png;base64,AA, data:image/png;base64,AB 2x, {{ result.a }} 3x,">
+        <button data-tool="{% if result %}resolve{% else %}show{% endif %}">
         <style>/* url(/a.png) */ p { background: url("data:image/svg+xml,url(%23a)") }</style>
         <svg><rect style="fill: url(#shade)"/></svg><a href="{{ url_for('static', filename='a') }}">
         <button data-tool="resolve" data-arguments='{{ {"id": 1}|tojson }}'>
@@ -73,6 +83,9 @@ def test_a_sound_template_passes(errors, write):
         ("<script src='//cdn.test/a.js'></script>", "Add 'https://cdn.test' to resource_domains"),
         ("{{ mcp_script() }}<img src='https://example.com/a.png'>", "Add 'https://example.com'"),
         ("{{ mcp_script() }}<iframe src='https://a.example.com'></iframe>", "to frame_domains"),
+        ("{{ mcp_script() }}<img srcset='https://a.example.com/a, //b.test/b 2x'>", "//b.test/b"),
+        ("{{ mcp_script() }}<style>@font-face{src:url(data:font/ttf;base64,AA)}</style>", "a font"),
+        ("<script src='data:text/javascript,go()'></script>", "block 'data:text/javascript"),
         ("{{ mcp_script() }}<style>@FONT-FACE{src:url(//f.test/a)}</style>", "'https://f.test' to"),
         ("{{ url_for('static', filename='app.js') }}", "A UIPage has no request"),
         ("{{ inline_static('../templates/part.html') }}", "inline_static found no"),

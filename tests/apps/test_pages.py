@@ -159,6 +159,8 @@ def test_static_files_are_inlined_by_their_kind(mcp, modern, write):
         ({"ui": UIPage("a.html", resource_domains=["cdn.example.com"])}, "takes origins"),
         ({"ui": UIPage("a.html", connect_domains=["https://a.test; img-src *"])}, "takes origins"),
         ({"ui": UIPage("a.html", permissions=["usb"])}, "no permission"),
+        ({"ui": UIPage("a.html", border="yes")}, "True or False"),
+        ({"ui": UIPage("a.html", domain=["a.test"])}, "one host name"),
     ],
 )
 def test_a_mistaken_option_fails_at_registration_and_adds_nothing(mcp, modern, options, message):

@@ -200,3 +200,23 @@ def test_more_tools_than_hosts_send(app):
     assert check() == CLEAN
     mcp.tool(name="last", description="T.")(lambda: None)
     assert "129 tools are listed" in check() and "search=True" in check()
+
+
+@pytest.mark.parametrize("option", ["input", "output"])
+def test_pattern_of_a_raw_schema_that_is_not_listed(sound, reports, option):
+    schema = {"type": "object", "properties": {"code": {"type": "string", "pattern": r"a\-b"}}}
+    sound.tool(name="book", description="Book.", **{option: schema})(lambda **all: all)
+    reports("error", rf"JavaScript rejects the pattern a\-b in {option}=")
+
+
+@pytest.mark.slow
+def test_commands_import_neither_pytest_nor_a_feature_that_the_app_does_not_use(run, tmp_path):
+    (tmp_path / "app.py").write_text(
+        "import atexit, sys, flask, mcpflask\n"
+        "app = flask.Flask('shop')\n"
+        "mcpflask.MCP(app).tool(lambda: 1, name='one', description='One.')\n"
+        "unused = {'pytest', 'mcpflask.apps', 'mcpflask.tasks'}\n"
+        "atexit.register(lambda: print(sorted(unused & sys.modules.keys())))\n"
+    )
+    for command in (["check"], ["call", "one"]):
+        assert run(*command).stdout.endswith("\n[]\n")
