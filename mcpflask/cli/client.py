@@ -25,14 +25,20 @@ from .terminal import Terminal, plain
 IMPLEMENTATION = {"name": "mcpflask", "version": "1"}
 
 
+class CommandTransport(Transport):
+    """A command's end of one request."""
+
+    one_off = True
+    # One key for every round, since each opens the `requestState` of the one before.
+    fallback_secret_key = secrets.token_bytes(32)
+
+
 class LocalClient(Client):
     """The test client without HTTP. It calls as the bearer of MCP_TOKEN, and asks the terminal."""
 
     def __init__(self, app_state: AppState) -> None:
         super().__init__(app_state, None, {}, MODERN, app_state.path)
         del self.capabilities["sampling"], self.capabilities["roots"]
-        # One key for every round, since each opens the `requestState` of the one before.
-        self._fallback_secret_key = secrets.token_bytes(32)
 
     def entries(self, method: str, field: str) -> list[Json]:
         """Return the entries on every page of a list method."""
@@ -46,9 +52,7 @@ class LocalClient(Client):
 
     def _send(self, method: str, params: Mapping[str, Any], user: User) -> Json:
         token = local_token()
-        transport = Transport(local_environ(self._app_state, token), token)
-        transport.fallback_secret_key = self._fallback_secret_key
-        transport.one_off = True
+        transport = CommandTransport(local_environ(self._app_state, token), token)
         client = ClientMeta(MODERN, self.capabilities, IMPLEMENTATION, {"progressToken": 1}, "info")
         body = encode_message(method, dict(params), 1)
         try:

@@ -57,10 +57,11 @@ class Script:
             return _expand(method, params, answers(params))
         place = key if isinstance(answers, dict) else 0
         try:
-            return _expand(method, params, answers.pop(place))
+            answer = answers.pop(place)
         except LookupError:
             cause = f"The server asked {params.get('message', method)!r} (key {key!r})."
             raise AssertionError(f"{cause} Add to answers=.") from None
+        return _expand(method, params, answer)
 
 
 def _expand(method: str, params: Json, answer: Any) -> Json:
