@@ -6,7 +6,7 @@ from typing import Any
 
 import jmespath
 import msgspec
-from jmespath.exceptions import JMESPathTypeError, ParseError
+from jmespath.exceptions import JMESPathTypeError
 from jmespath.functions import Functions, signature
 from jmespath.visitor import Options, TreeInterpreter
 
@@ -30,10 +30,18 @@ KINDS = {dict: "an object", list: "a list", str: "text", bool: "a boolean", type
 STEPS = {"field", "index", "slice", "comparator"}
 
 
-def select(expression: str, data: bytes) -> bytes:
-    """Return what `expression` gives for the JSON `data`, as JSON, or raise ToolError."""
+def check_expression(expression: str) -> None:
+    """Raise ToolError for an expression that is wrong whatever the data, before the tool runs."""
     if MISQUOTED.search(LITERAL.sub("''", expression)):
         raise ToolError(f"select compares with the name of a field. {EXAMPLES}")
+    try:
+        jmespath.compile(expression)
+    except (ValueError, RecursionError) as error:
+        raise ToolError(f"select is not valid JMESPath: {error}\n{EXAMPLES}") from None
+
+
+def select(expression: str, data: bytes) -> bytes:
+    """Return what `expression` gives for the JSON `data`, as JSON, or raise ToolError."""
     value, interpreter = msgspec.json.decode(data), _Interpreter(len(data))
     try:
         found = interpreter.visit(jmespath.compile(expression).parsed, value)
@@ -41,12 +49,10 @@ def select(expression: str, data: bytes) -> bytes:
         if found is not None and not fault:
             return encode(found)
         fault = "gives null" if found is None else fault
-    except (ParseError, RecursionError) as error:
-        fault = f"is not valid JMESPath: {error}"
     except JMESPathTypeError as error:
         # The library's message would quote the whole value.
         fault = f"failed: {error.function_name}() takes {error.expected_types}. Filter out the rest"
-    except (ArithmeticError, TypeError, ValueError) as error:
+    except (ArithmeticError, RecursionError, TypeError, ValueError) as error:
         fault = f"failed: {str(error)[:200]}"
     raise ToolError(f"select {fault}. The tool's result is {_shape(value)}. {EXAMPLES}")
 

@@ -177,11 +177,15 @@ def _forward(call: Call, executor: Tool, sent: Json) -> tuple[Tool, Json]:
     try:
         asked = executor.input.load(sent)
         tool = _find_target(call, executor, asked["name"])
+        select, offset = (asked.get("select") or "").strip(), asked.get("offset") or 0
+        if select:
+            from .selection import check_expression
+
+            check_expression(select)
     except (ToolError, ValidationError) as error:
         # Raised in a call, it is a result, which the model can read and correct.
         call.name = executor.name
         return replace(executor, input=Input({}, partial(_refuse, error))), sent
-    select, offset = (asked.get("select") or "").strip(), asked.get("offset") or 0
     budget = tool.options.budget or call.app_state.settings.max_result_bytes // 4
     arguments = sent["arguments"] if type(sent.get("arguments")) is dict else asked.get("arguments")
     arguments = without_host_keys(tool, arguments or {})

@@ -16,10 +16,11 @@ from ..schemas.json_schema.arguments import ArgumentValidator
 from ..schemas.json_schema.building import record, without_null
 from ..schemas.json_schema.walk import declared_keys, kinds_of
 from ..wire.codec import Json, to_text
-from .declaration import Declaration, Parameter, takes_file
-from .encoding import join_list, load_file, read_data_urls, spell
+from .declaration import Declaration, Parameter
+from .encoding import join_lists, load_file, read_data_urls, spell
 from .reading import WHOLE_QUERY
 from .request import ViewRequest
+from .shapes import takes_file
 
 # What some host rejects in the name of an argument.
 UNPORTABLE = re.compile(r"[^A-Za-z0-9_.-]+")
@@ -43,13 +44,14 @@ class ViewArguments:
         self._loading: Json = {}
         listed: Json = {}
         for name, (one, *_) in named.items():
-            if one.place in ("json", "form", "body"):
+            if one.place in ("json", "form", "body") and name not in self._files:
                 self._loading[name] = one.schema
                 listed[name] = self._list(one.schema, (name,), name in self._required)
             else:
+                # No request can say that a file, or a value in its address or headers, is null.
                 listed[name] = self._loading[name] = _not_null(one.schema)
             # A form with no page requires even the fields that may be empty, as `clear` can say.
-            if one.place == "form" and "null" in kinds_of(one.schema, declared.keywords):
+            if one.place == "form" and "null" in kinds_of(self._loading[name], declared.keywords):
                 self._nullable[name] = (name,)
         listed = dict(self._loading) if rules.nulls == "keep" else listed
         for name in declared.free:
@@ -185,21 +187,22 @@ class ViewArguments:
             return
         if place == "query":
             return self._place_in_query(request, name, parameter, value)
+        joined = join_lists(value, parameter.delimiter, (name,))
         if place == "body" and name in self._files:
             file = load_file(value, (name,), self._rules)
             request.data = file.read()
             if "*" in (request.content_type or "*"):
                 request.content_type = file.content_type
         elif place == "body":
-            request.json = value
+            request.json = joined
         elif place == "json":
-            request.json = {**(request.json or {}), key: join_list(parameter, value, name)}
+            request.json = {**(request.json or {}), key: joined}
         elif value is not None and parameter.style:
             spelled = MultiDict(spell(parameter, value, name)).to_dict(flat=False)
             request.form = {**(request.form or {}), **spelled}
         else:
-            value = "" if value is False and parameter.false == "" else value
-            request.form = {**(request.form or {}), key: join_list(parameter, value, name)}
+            joined = "" if value is False and parameter.false == "" else joined
+            request.form = {**(request.form or {}), key: joined}
         request.carried.setdefault(name, []).append("form" if place == "form" else "data")
 
     def _place_in_query(

@@ -8,13 +8,12 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 from urllib.parse import unquote, unquote_to_bytes, urlencode
 
-from werkzeug.datastructures import FileMultiDict, FileStorage, MultiDict
-from werkzeug.test import encode_multipart
+from werkzeug.datastructures import FileMultiDict, FileStorage, Headers, MultiDict
 
 from ..schemas.files import file_storage_input
 from ..schemas.interface import Fault, InputRules, ValidationError
 from ..wire.codec import encode, short_repr, to_text
-from .declaration import Parameter
+from .declaration import Delimiters, Parameter
 
 # What would end a quoted name in a part's header. Browsers write the last two so.
 QUOTED = str.maketrans({"\\": "\\\\", '"': '\\"', "\r": "%0D", "\n": "%0A"})
@@ -32,10 +31,10 @@ def spell(parameter: Parameter, value: Any, argument: str) -> list[tuple[str, An
     if isinstance(value, dict) and style == "deepObject":
         return list(_bracketed(name, value))
     if isinstance(value, dict) and style == "form":
-        if not parameter.delimiter:
+        if not isinstance(parameter.delimiter, str):
             return list(_pairs(value))
         value = [part for pair in _pairs(value) for part in pair]
-    pairs = _pairs({name: join_list(parameter, value, argument)})
+    pairs = _pairs({name: join_lists(value, parameter.delimiter, (argument,))})
     return [(name, _json_text(one) if isinstance(one, dict) else one) for _, one in pairs]
 
 
@@ -54,16 +53,19 @@ def _bracketed(name: str, value: Any) -> Iterator[tuple[str, Any]]:
         yield name, value
 
 
-def join_list(parameter: Parameter, value: Any, argument: str) -> Any:
-    """Return a list as one string if the parameter has a delimiter, or else `value` itself."""
-    delimiter = parameter.delimiter
+def join_lists(value: Any, delimiter: Delimiters, path: tuple[str | int, ...]) -> Any:
+    """Return `value` with each delimited list in it as its one string."""
+    if isinstance(value, dict) and isinstance(delimiter, dict):
+        return {k: join_lists(one, delimiter.get(k), (*path, k)) for k, one in value.items()}
     if not (delimiter and isinstance(value, list)):
         return value
+    if not isinstance(delimiter, str) or any(isinstance(item, list) for item in value):
+        return [join_lists(item, delimiter, (*path, index)) for index, item in enumerate(value)]
     texts = [to_text(item) for item in value]
     for index, text in enumerate(texts):
         if delimiter in text:
             problem = f"cannot hold {delimiter!r}, at which the view would split {short_repr(text)}"
-            raise ValidationError([Fault(problem, (argument, index))])
+            raise ValidationError([Fault(problem, (*path, index))])
     return delimiter.join(texts)
 
 
@@ -108,15 +110,25 @@ def encode_form(form: Mapping[str, Any], files: Mapping[str, Any]) -> tuple[str,
         uploads.add_file(name, *(file if isinstance(file, tuple) else [file]))
     if not uploads:
         return "application/x-www-form-urlencoded", encode_query(form).encode()
-    # werkzeug writes names unescaped, so a file's name could add to its header.
-    parts = MultiDict[str, Any](
-        (name.translate(QUOTED), to_text(one)) for name, one in _pairs(form)
-    )
-    for name, file in _pairs(uploads):
-        quoted = (file.filename or "").translate(QUOTED)
-        parts.add(name.translate(QUOTED), FileStorage(file.stream, quoted, None, file.content_type))
-    boundary, body = encode_multipart(parts, os.urandom(16).hex())
-    return f"multipart/form-data; boundary={boundary}", body
+    # werkzeug's own encoder is only for tests: it lets a file's name add to its header.
+    boundary = os.urandom(16).hex()
+    delimiter = f"--{boundary}".encode()
+    parts = (_part(name, value) for name, value in [*_pairs(form), *_pairs(uploads)])
+    body = b"".join(b"%b\r\n%b\r\n" % (delimiter, part) for part in parts)
+    return f"multipart/form-data; boundary={boundary}", body + delimiter + b"--\r\n"
+
+
+def _part(name: str, value: Any) -> bytes:
+    disposition = f'form-data; name="{name.translate(QUOTED)}"'
+    headers = Headers()
+    if isinstance(value, FileStorage):
+        disposition += f'; filename="{(value.filename or "").translate(QUOTED)}"'
+        headers["Content-Type"] = value.content_type or "application/octet-stream"
+        data: bytes = value.stream.read()
+    else:
+        data = to_text(value).encode()
+    headers["Content-Disposition"] = disposition
+    return str(headers).encode() + data
 
 
 def environ_key(header: str) -> str:

@@ -22,11 +22,12 @@ from ..wire.codec import Json, to_text
 from ..wire.errors import ToolError
 from .arguments import ViewArguments
 from .caller import note_answer
-from .declaration import Declaration, add_shapes, is_form_class, read_shapes
+from .declaration import Declaration
 from .inference import declare
 from .inference.libraries import find_operation, view_function
 from .outcome.result import Outcome, read_outcome, with_room_for_notes
 from .request import ViewRequest, check_runnable, choose_method, find_rules, methods_of, run_view
+from .shapes import add_shapes, is_form_class, read_shapes
 
 # What HTTP promises of a method. The author's own hints come before these.
 METHOD_HINTS = {
@@ -103,7 +104,8 @@ def _resolve(app: Flask, view: ExposedView, catalog: Catalog) -> Tool:
             "Give its arguments with query=, json= or form=."
         )
     declared = declare(app, rules, method, tool_rules(view.options), operation)
-    add_shapes(declared, shapes, method)
+    if shapes:
+        add_shapes(declared, shapes, method)
     return make_view_tool(app, view, method, rules, declared)
 
 

@@ -287,6 +287,14 @@ def test_bad_select_is_an_error_that_shows_a_right_one(modern, serve, select, ca
     assert len(message) < 2500
 
 
+@pytest.mark.parametrize("select", ["[?id > 5]", '[?title=="Commit 7"]'])
+def test_select_that_is_wrong_for_any_data_is_refused_before_the_tool_runs(mcp, modern, select):
+    runs = []
+    mcp.tool(lambda: runs.append(1), name="get", read_only=True, budget=2000)
+    assert "select" in modern.failure("call_read_tool", {"name": "get", "select": select})
+    assert runs == []
+
+
 def test_select_that_fits_some_rows_or_meets_only_nulls_is_no_mistake(modern, serve):
     serve([{"id": 1, "by": None}, {"id": "b", "by": None, "note": "x"}, {"id": 3, "by": None}])
     assert read(modern, select="[].note") == ["x"]

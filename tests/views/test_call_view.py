@@ -84,6 +84,18 @@ def test_query_form_and_files_arrive_as_given(app, mcp, modern, name):
     ]
 
 
+@pytest.mark.parametrize("name", ['a"; filename="b', "a\r\nContent-Type: text/html\r\n\r\nb"])
+def test_a_name_in_a_multipart_body_stays_a_name(app, mcp, modern, name):
+    @app.post("/upload")
+    def upload():
+        files = [[one.mimetype, one.read().decode()] for one in request.files.values()]
+        return jsonify(list(request.form.values()), files)
+
+    form, files = {name: "1"}, {name: (io.BytesIO(b"2"), name, "text/plain")}
+    mcp.tool(name="send")(lambda: call_view("upload", form=form, files=files))
+    assert modern.call("send")["structuredContent"] == [["1"], [["text/plain", "2"]]]
+
+
 @pytest.mark.parametrize("size", [0, 16_384, 600_000])
 def test_an_upload_of_any_size_arrives_whole_beside_empty_fields(app, mcp, modern, size):
     @app.post("/upload")

@@ -4,12 +4,13 @@ from datetime import date, datetime, time
 from decimal import Decimal
 from types import SimpleNamespace
 
+import flask
 import pytest
 import wtforms as wtf
 from flask import abort, flash, redirect, render_template_string, request, session
 from flask_babel import Babel, lazy_gettext
 from flask_wtf import CSRFProtect, FlaskForm, RecaptchaField
-from flask_wtf.file import FileAllowed, FileField, FileRequired, MultipleFileField
+from flask_wtf.file import FileAllowed, FileField, FileRequired, FileSize, MultipleFileField
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from markupsafe import Markup
@@ -128,6 +129,8 @@ def test_validators_are_published_and_a_passwords_default_is_not(serve, modern):
         code = wtf.StringField(validators=[v.Regexp("[a-z]+$")])
         plan = wtf.StringField(validators=[v.AnyOf(["free", "paid"])])
         secret = wtf.PasswordField(default="hunter2")
+        again = wtf.PasswordField(validators=[v.EqualTo("secret")])
+        price = wtf.DecimalField(validators=[v.NumberRange(min=1)])
         month = wtf.MonthField()
         city = wtf.SelectField(choices={"UK": [("leeds", "Leeds")], "US": [("ny", "New York")]})
         number = wtf.StringField(render_kw={"readonly": True})
@@ -138,6 +141,8 @@ def test_validators_are_published_and_a_passwords_default_is_not(serve, modern):
     assert fields["code"]["pattern"] == "^(?:[a-z]+$)"
     assert fields["plan"]["enum"] == ["free", "paid"]
     assert fields["secret"] == {"type": "string"}
+    assert fields["again"]["description"] == "Must equal secret."
+    assert fields["price"]["description"] == "At least 1."
     assert fields["month"]["description"] == 'Such as "2026-03".'
     assert fields["city"]["enum"] == ["leeds", "ny"]
     assert "number" not in fields
@@ -267,11 +272,19 @@ def test_what_the_template_adds_or_disables_is_posted_as_a_browser_would(app, mc
     assert posted == [({**values, "far": "1", "submit": "Submit"}, "2")]
 
 
-def test_a_form_that_a_script_draws_loses_no_value(serve, modern):
-    others = "<form><input name=name></form><form method=post><button name=submit></form>"
-    saved = serve(Profile, STORED, page=f"<div id='app'></div>{others}")
-    assert "'bio' is required" in modern.failure("edit", {"age": 31})
-    assert saved == []
+@pytest.mark.parametrize(
+    "page",
+    [
+        "<div id='app'></div><form><input name=name></form><form method=post><button name=submit>",
+        PAGE.replace('method="post"', 'id="profile"'),
+        PAGE.replace("<form", '<form action="/elsewhere?step=2"'),
+    ],
+)
+def test_a_form_that_a_script_draws_or_posts_still_keeps_its_values(app, serve, modern, page):
+    app.before_request(lambda: abort(400) if request.args else None)
+    saved = serve(Profile, STORED, page=page)
+    modern.text("edit", {"age": 31})
+    assert saved == [{**STORED, "age": 31, "submit": True}]
 
 
 def test_a_page_written_by_hand_gives_its_values(app, mcp, modern):
@@ -325,6 +338,30 @@ def test_each_of_several_forms_in_a_page_is_posted_with_its_own_prefix(app, mcp,
     assert modern.failure("note", {"text": "long"}) == (
         "The form was refused: 'text' is not valid: Too long."
     )
+
+
+def test_one_class_under_two_prefixes_is_told_apart_by_its_action(app, mcp, modern):
+    @app.route("/<name>", methods=["GET", "POST"])
+    def move(name):
+        forms = {one: Address(prefix=one, street=f"{one} street") for one in ("home", "work")}
+        form = PAGE.replace("<form", '<form action="/{{ name }}"')
+        page = "{% for name, form in forms.items() %}" + form + "{% endfor %}"
+        return request.form.to_dict() or render_template_string(page, forms=forms)
+
+    mcp.expose("move", form=Address)
+    result = modern.call("move", {"name": "work", "city": "York"})
+    assert result["structuredContent"] == {"work-street": "work street", "work-city": "York"}
+
+
+@pytest.mark.skipif(not hasattr(flask, "stream_template_string"), reason="It came in Flask 2.2.")
+def test_a_form_that_is_streamed_again_with_errors_is_an_error(app, mcp, modern):
+    @app.post("/")
+    def write():
+        form = Post()
+        return "Saved." if form.validate() else flask.stream_template_string(PAGE, form=form)
+
+    mcp.expose("write", form=Post)
+    assert "'text' is not valid" in modern.failure("write", {"text": " "})
 
 
 def test_one_class_under_two_prefixes_is_not_guessed_at(app, mcp, modern):
@@ -570,7 +607,7 @@ def test_an_empty_string_empties_a_text_field(serve, modern):
 def test_a_file_field_takes_the_file_object(app, mcp, host):
     class Upload(FlaskForm):
         title = wtf.StringField(default="Untitled")
-        cover = FileField(validators=[FileRequired(), FileAllowed(["png"])])
+        cover = FileField(validators=[FileRequired(), FileAllowed(["png"]), FileSize(9)])
         notes = MultipleFileField()
 
     CSRFProtect(app)
@@ -588,6 +625,7 @@ def test_a_file_field_takes_the_file_object(app, mcp, host):
     mcp.expose("upload", form=Upload)
     schema = schema_of(host)
     assert schema["required"] == ["cover"]
+    assert schema["properties"]["cover"]["description"] == "File types: png. At most 9 bytes."
     cover, note = {"filename": "../a.png", "base64": "AP8="}, {"filename": "n.txt", "text": "é"}
     host.text("upload", {"cover": cover, "notes": [note]})
     files = [("a.png", "image/png", b"\0\xff"), ("n.txt", "text/plain", "é".encode())]

@@ -4,7 +4,7 @@ from unittest.mock import ANY
 import pytest
 from apiflask import APIBlueprint, APIFlask, Schema, fields, validators
 from flask.views import MethodView
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, create_model
 
 
 class Owner(Schema):
@@ -154,6 +154,20 @@ def test_pydantic_models_are_inlined_and_enforced(host):
     assert sent(host, "order", arguments) == arguments
     text = host.failure("order", {"address": {"floor": 0}})
     assert "address.floor" in text and "more than 0" in text
+
+
+def test_pydantic_models_of_one_name_keep_their_own_fields(app, mcp, modern):
+    other = create_model("Address", city=(str, ...))
+
+    @app.post("/moves")
+    @app.input(create_model("Origin", origin=(other | None, None)), location="query")
+    @app.input(Order)
+    def move(query_data, json_data): ...
+
+    mcp.expose("move")
+    properties = listed(modern)["move"]["inputSchema"]["properties"]
+    assert list(properties["origin"]["properties"]) == ["city"]
+    assert list(properties["address"]["properties"]) == ["floor"]
 
 
 def test_inferring_leaves_the_apps_own_document_alone(app, modern):

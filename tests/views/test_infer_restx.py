@@ -232,3 +232,17 @@ def test_list_of_a_param_repeats_its_name(api, mcp, modern):
 
     mcp.expose("api.pets", name="find")
     assert sent(modern, "find", {"id": [1, 2]}) == {"ids": ["1", "2"]}
+
+
+def test_each_route_of_a_resource_has_its_own_doc(api, mcp):
+    @api.route("/pets", doc={"description": "All pets."})
+    @api.route("/old/pets", doc={"description": "Retired.", "params": {"page": "Which page."}})
+    class Pets(Resource):
+        def get(self):
+            return {}
+
+    mcp.expose_all("/api/*")
+    tools = {one["name"]: one for one in mcp.test_client().tools()}
+    for name, description in [("get_pets", "All pets."), ("get_old_pets", "Retired.")]:
+        assert tools[name]["description"] == description
+        assert ("page" in tools[name]["inputSchema"]["properties"]) == ("old" in name)

@@ -174,6 +174,7 @@ MAPPING = {"propertyName": "kind", "mapping": {"cat": "Cat", "dog": "#/component
         {"Pet": {**BASE, "discriminator": {"propertyName": "kind"}}, **SUBTYPES},
         {"Pet": {**BASE, "discriminator": MAPPING}, **SUBTYPES},
         {"Pet": {**BASE, "discriminator": MAPPING, "oneOf": BOTH}, **SUBTYPES},
+        {"Pet": {**BASE, "discriminator": MAPPING}, "Cat": CAT, "Dog": DOG},
         {"Pet": {**BASE, "oneOf": [CAT, DOG]}},
         {"Pet": {"oneOf": [{"allOf": [BASE, CAT]}, {"allOf": [BASE, DOG]}]}},
     ],
@@ -185,6 +186,16 @@ def test_fields_of_subtypes_are_sent(serve, schemas, nested):
         arguments = {"pet": pet} if nested else pet
         assert served.json(**arguments) == arguments
     assert nested or served.schema["required"] == ["kind"]
+
+
+def test_subtype_does_not_take_its_siblings_fields(serve):
+    schemas = {"Pet": {**BASE, "discriminator": MAPPING, "oneOf": BOTH}, **SUBTYPES}
+    assert list(serve(body(ref("Cat")), schemas=schemas).properties) == ["kind", "lives"]
+
+
+def test_tuple_has_the_type_of_each_member(serve):
+    served = serve(body(model(at={"type": "array", "prefixItems": [TEXT, NUMBER]})))
+    assert served.json(at=["a", "1"]) == {"at": ["a", 1]}
 
 
 def test_required_headers_are_arguments_but_never_credentials(serve):
@@ -360,14 +371,23 @@ def test_page_at_a_documents_bare_path_is_not_taken_for_the_api(app):
     assert descriptions[:3] == ["GET /pets", "The API.", "The API."]
 
 
-def test_documents_server_says_which_of_two_versions_it_describes(app):
+@pytest.mark.parametrize(
+    "servers, own, first",
+    [
+        ([{"url": "https://pets.example/v2"}], [], "GET /v1/pets"),
+        ([{"url": "/{version}", "variables": {"version": {"default": "v2"}}}], [], "GET /v1/pets"),
+        ([{"url": "/v1"}], [{"url": "/v2"}], "GET /v1/pets"),
+        ([{"url": "/v1"}, {"url": "/v2"}], [], "The API."),
+    ],
+)
+def test_documents_servers_say_which_versions_it_describes(app, servers, own, first):
     for rule in ("/v1/pets", "/v2/pets"):
         app.add_url_rule(rule, rule, echo)
-    paths = {"/pets": {"get": {"summary": "The API."}}}
-    mcp = MCP(app, openapi=document(paths, servers=[{"url": "https://pets.example/v2"}]))
+    paths = {"/pets": {"get": {"summary": "The API."}, "servers": own}}
+    mcp = MCP(app, openapi=document(paths, servers=servers))
     mcp.expose_all()
     descriptions = [tool["description"] for tool in mcp.test_client().tools()]
-    assert descriptions[:2] == ["GET /v1/pets", "The API."]
+    assert descriptions[:2] == [first, "The API."]
 
 
 def test_very_long_list_of_choices_is_left_to_the_view(serve):

@@ -127,16 +127,14 @@ def test_a_kept_null_clears_only_a_field_that_allows_it(mcp, modern, shape, opti
     assert seen(modern, age=3) == {"json": {"age": 3}}
 
 
-def test_recursive_shapes_keep_their_own_definitions_and_may_not_share_a_name(mcp, modern):
-    def tree(key, kind, name):
-        node = {"type": "object", "properties": {"n": kind, "next": {"$ref": f"#/$defs/{name}"}}}
-        properties = {key: {"$ref": f"#/$defs/{name}"}}
-        return {"type": "object", "properties": properties, "$defs": {name: node}}
+def test_recursive_shapes_of_one_name_keep_their_own_definitions(mcp, modern):
+    def tree(key, kind):
+        node = {"type": "object", "properties": {"n": kind, "next": {"$ref": "#/$defs/Node"}}}
+        properties = {key: {"$ref": "#/$defs/Node"}}
+        return {"type": "object", "properties": properties, "$defs": {"Node": node}}
 
-    query, number = tree("a", {"type": "boolean"}, "Flag"), {"type": "integer"}
-    with pytest.raises(TypeError, match="both have the field 'Flag'"):
-        mcp.expose("echo", method="PUT", query=query, json=tree("b", number, "Flag"))
-    mcp.expose("echo", method="PUT", query=query, json=tree("b", number, "Count"))
+    shapes = {"query": tree("a", {"type": "boolean"}), "json": tree("b", {"type": "integer"})}
+    mcp.expose("echo", method="PUT", **shapes)
     assert seen(modern, a={"next": {"n": "true"}}, b={"next": {"n": "1"}}) == {
         "query": {"a": '{"next":{"n":true}}'},
         "json": {"b": {"next": {"n": 1}}},
@@ -281,6 +279,45 @@ def test_smorests_upload_takes_a_file_object(app, mcp, host):
 def test_the_method_gives_the_hints_unless_the_author_does(mcp, modern, method, own, hints):
     mcp.expose("echo", method=method, **own)
     assert listing(modern).get("annotations") == hints
+
+
+@pytest.mark.parametrize("option", ["json", "input", "infer"])
+def test_a_delimited_list_takes_a_list_at_any_depth(app, mcp, modern, option):
+    class Rule(Schema):
+        ids = DelimitedList(fields.Integer())
+        rules = fields.List(fields.Nested(lambda: Rule))
+
+    class Filter(Schema):
+        rule = fields.Nested(Rule)
+
+    api, filters = smorest(app)
+    filters.post("/filters", endpoint="add")(filters.arguments(Filter)(lambda data: data))
+    api.register_blueprint(filters)
+    mcp.expose("api.add", **{option: option == "infer" or Filter})
+    sent = {"rule": {"ids": [1, 2], "rules": [{"ids": [3], "rules": [{"ids": [4, 5]}]}]}}
+    assert json.loads(modern.text("api_add", sent)) == sent
+
+
+def test_a_delimited_list_takes_a_list_in_each_row_of_a_body(app, mcp, modern):
+    rows = Schema.from_dict({"ids": DelimitedList(fields.Integer(), delimiter=";")})(many=True)
+    api, filters = smorest(app)
+    filters.post("/filters", endpoint="add")(filters.arguments(rows)(lambda data: {"body": data}))
+    api.register_blueprint(filters)
+    mcp.expose("api.add")
+    sent = {"body": [{"ids": [1, 2]}, {"ids": [3]}]}
+    assert json.loads(modern.text("api_add", sent)) == sent
+
+
+@pytest.mark.parametrize("nulls", ["omit", "keep"])
+def test_a_null_for_an_optional_file_sends_none(mcp, modern, nulls):
+    @dataclass
+    class Note:
+        text: str
+        file: FileStorage | None = None
+
+    mcp.expose("echo", method="POST", form=Note, nulls=nulls)
+    assert "clear" not in listing(modern)["inputSchema"]["properties"]
+    assert seen(modern, text="a", file=None) == seen(modern, text="a")
 
 
 def test_a_query_is_offered_no_null_since_it_cannot_carry_one(mcp, modern):

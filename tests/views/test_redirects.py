@@ -239,3 +239,11 @@ def test_the_tutorials_flash_of_an_error_without_a_category_is_an_error(serve, m
         return answer()
 
     assert modern.failure("act").endswith(".\nMessage: Title is required.")
+
+
+@pytest.mark.parametrize("category", ["message", "warning", "success"])
+def test_a_form_that_is_drawn_with_a_plain_message_may_not_be_saved(serve, modern, category):
+    serve(lambda: flash("Too late.", category) or "<form method=post></form>")
+    said = modern.call("act")["content"][0]["text"]
+    assert "Too late." in said
+    assert said.endswith("It may not have saved.") == (category != "success")

@@ -18,14 +18,16 @@ from ...schemas.interface import Fault, ValidationError
 from ...schemas.json_schema.nulls import or_null
 from ...wire.codec import Json, to_text
 from ...wire.errors import ToolError
-from ..declaration import Declaration, Parameter, is_form_class, takes_file
+from ..declaration import Declaration, Parameter
 from ..outcome.errors import describe, find_error, find_refusal
 from ..outcome.responses import is_page
 from ..outcome.visit import Visit, query_of
 from ..request import ViewRequest, run_view
+from ..shapes import is_form_class, takes_file
 from ..source import erasable_fields, read_source
+from .buttons import Button, choose_button
 from .form_class import object_schema, read_fields
-from .page import Button, HTMLForm, choose_button, read_forms
+from .page import HTMLForm, read_forms
 from .post import SPELLINGS, Post
 
 BROWSER = {"Accept": "text/html, */*;q=0.8"}
@@ -119,10 +121,11 @@ class Form:
         if button and button.name:
             post.form.add(button.name, button.value)
         request.form, request.files = post.form, post.files
-        request.query = query_of(action) | request.query
+        if action and visit.is_here(action):
+            request.query = query_of(action) | request.query
 
     def _read_page(self, post: ViewRequest) -> tuple[Visit, list[HTMLForm], Exception | None]:
-        """Return the page's forms that post here, or its error. Raise if the caller is refused."""
+        """Return the page's forms that are posted, or its error. Raise if the caller is refused."""
         if not self._pages:
             return Visit(), [], None
         page = structs.replace(post, rules=self._pages, method="GET", form=None, carried={})
@@ -137,8 +140,7 @@ class Form:
             return visit, [], error
         charset = response.mimetype_params.get("charset", "utf-8")
         text = response.get_data().decode(charset, "replace") if is_page(response) else ""
-        posted = [one for one in read_forms(text) if one.method != "get"]
-        forms = [one for one in posted if visit.is_here(one.action)]
+        forms = [one for one in read_forms(text) if one.method != "get"]
         for form in forms:
             form.buttons = [one for one in form.buttons if visit.is_here(one.action)]
         return visit, forms, None
@@ -150,23 +152,36 @@ class Form:
 
     def _find(self, visit: Visit, forms: list[HTMLForm]) -> tuple[Any, str, list[HTMLForm]]:
         """Return the instance that the view drew, its prefix, and the forms that may be ours."""
+        here = [one for one in forms if visit.is_here(one.action)]
         if not self._class:
-            return None, "", _sharing(forms, {*self._schemas}) if self._schemas else forms
-        drawn = [one for one in visit.forms if isinstance(one, self._class)]
-        drawn = [one for one in drawn if type(one) is self._class] or drawn
-        if len(prefixes := sorted({one._prefix for one in drawn})) > 1:
+            return None, "", _sharing(here, {*self._schemas}) if self._schemas else here
+        drawn = [one for one in visit.forms.values() if isinstance(one.form, self._class)]
+        drawn = [one for one in drawn if type(one.form) is self._class] or drawn
+        if not drawn:
+            return None, "", self._having_fields(here, "")
+        drawn = [one for one in drawn if self._having_fields(here, one.form._prefix)] or drawn
+        if len(prefixes := sorted({one.form._prefix for one in drawn})) > 1:
             raise ToolError(
                 f"Nothing was posted: the page has several {self._class.__name__} forms, with the "
                 f"prefixes {', '.join(map(repr, prefixes))}. Each needs a class of its own."
             )
-        instance, prefix = (drawn[0], prefixes[0]) if drawn else (None, "")
+        if not (found := self._having_fields(here, prefixes[0])):
+            # A script may post the form, or draw it too.
+            found = self._having_fields(forms, prefixes[0])
+            found = found or read_forms("".join(one.html for one in drawn))
+            # One form for each row of a table has no values that are known to be the right ones.
+            found = found[:1] if all(one == found[0] for one in found) else []
+        return drawn[0].form, prefixes[0], found
+
+    def _having_fields(self, forms: list[HTMLForm], prefix: str) -> list[HTMLForm]:
+        """Return the forms that have the most of the class's fields, if any has one."""
         # Any form may have a button of that name, so it tells only where there is nothing else.
         telling = [one for one in self._fields if one.editable] or self._fields
         names = {prefix + one.name for one in telling}
         # The controls of a FormField or a FieldList begin with its name.
         nested = tuple(prefix + one.name for one in telling if one.members)
         names |= {name for one in forms for name in one.names if name.startswith(nested)}
-        return instance, prefix, _sharing(forms, names)
+        return _sharing(forms, names)
 
     def _choose(
         self, forms: list[HTMLForm], given: Json, prefix: str

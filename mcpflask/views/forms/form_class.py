@@ -11,6 +11,7 @@ from collections.abc import Iterator, Mapping
 from contextvars import Context
 from dataclasses import dataclass, field
 from datetime import date
+from decimal import Decimal
 from typing import Any
 
 from ...schemas.files import file_schema
@@ -20,8 +21,8 @@ from ...schemas.json_schema.building import KINDS, record, with_default
 from ...schemas.json_schema.nulls import or_null
 from ...schemas.json_schema.patterns import anchored
 from ...wire.codec import Json, drop_none
-from ..declaration import is_form_class
-from ..outcome.visit import describe_choices
+from ..outcome.drawn import describe_choices
+from ..shapes import is_form_class
 
 TEXT = {"type": "string"}
 # A field takes the row of its nearest base class: its kind, and its schema before validators.
@@ -267,6 +268,8 @@ def _describe_validator(one: FormField, validator: Any) -> None:
         for keyword, bound in {"minimum": validator.min, "maximum": validator.max}.items():
             if isinstance(bound, int | float) and kind in ("integer", "number"):
                 schema[keyword] = bound
+            elif isinstance(bound, int | float | Decimal):
+                _add_note(schema, f"At {'least' if keyword == 'minimum' else 'most'} {bound}.")
     elif name in STRING_FORMATS and one.kind == "text":
         schema["format"] = STRING_FORMATS[name]
     elif name == "Regexp" and one.kind == "text":
@@ -277,6 +280,12 @@ def _describe_validator(one: FormField, validator: Any) -> None:
     elif name == "AnyOf" and isinstance(validator.values, list | tuple | set):
         is_typed = all(KINDS.get(type(value)) == kind for value in validator.values)
         schema |= {"enum": sorted(validator.values)} if is_typed else {}
+    elif name == "EqualTo":
+        _add_note(schema, f"Must equal {validator.fieldname}.")
+    elif name == "FileAllowed" and isinstance(validator.upload_set, list | tuple | set):
+        _add_note(schema, f"File types: {', '.join(sorted(validator.upload_set))}.")
+    elif name == "FileSize":
+        _add_note(schema, f"At most {validator.max_size} bytes.")
 
 
 def date_formats(options: Mapping[str, Any]) -> list[str]:

@@ -1,6 +1,7 @@
 """Laying a tool's arguments over a form's values, each written as a browser would send it."""
 
 import re
+from contextlib import suppress
 from datetime import date, datetime, time
 from typing import Any
 
@@ -10,7 +11,7 @@ from werkzeug.datastructures import FileStorage, MultiDict
 from ...schemas.interface import Fault, InputRules, ValidationError
 from ...wire.codec import Json, short_repr, to_text
 from ..encoding import load_file
-from ..outcome.visit import MAX_CHOICES
+from ..outcome.drawn import MAX_CHOICES
 from .form_class import FormField, date_formats
 from .page import HTMLForm
 
@@ -168,7 +169,8 @@ def _write_moment(text: str, kind: type[Any], patterns: list[str]) -> str:
     moment = msgspec.convert(text, kind)
     for pattern in patterns:
         written: str = moment.strftime(pattern)
-        read = datetime.strptime(written, pattern)
-        if moment in (read, read.date(), read.timetz()):
-            return written
+        with suppress(ValueError):
+            read = datetime.strptime(written, pattern)
+            if moment in (read, read.date(), read.timetz()):
+                return written
     raise ValueError(f"a value that the form's format {patterns[0]!r} holds whole")

@@ -24,8 +24,6 @@ DOCSTRING_END = re.compile(r"^[ \t]*---[ \t]*$", re.MULTILINE)
 SCALAR = re.compile(r"(~|null|true|false|-?(0|[1-9]\d*)(\.\d+)?(e[-+]?\d+)?|)$", re.IGNORECASE)
 TEXTS = ("summary", "description")
 Segments = tuple[str, ...]
-# How many segments each path loses, and the prefix that it gets in their place.
-Mount = tuple[int, Segments]
 
 
 @dataclass(frozen=True)
@@ -95,20 +93,23 @@ class Document:
 
     def __init__(self, document: Json, rules: Iterable[Rule]) -> None:
         self._document = document
-        paths = {path: _segments(path) for path in document["paths"]}
-        servers = tidy(document).get("servers") or [{"url": document.get("basePath")}]
-        address = re.sub("^[^/]*//[^/]*", "", str(tidy(servers[0]).get("url") or ""))
+        paths = {str(path): resolve(document, item) for path, item in document["paths"].items()}
         routed = {_segments(rule.rule) for rule in rules}
-        dropped, prefix = _find_mount(set(paths.values()), routed, _segments(address))
-        self._paths: dict[Segments, list[str]] = {}
-        for path, segments in paths.items():
-            self._paths.setdefault(prefix + segments[dropped:], []).append(path)
+        self._items: dict[Segments, list[tuple[str, Json]]] = {}
+        for path, item in paths.items():
+            for prefix in _server_prefixes(document, item):
+                self._items.setdefault(prefix + _segments(path), []).append((path, item))
+        votes = _find_mounts([_segments(path) for path in paths], routed)
+        if max(votes.values(), default=0) > len(routed.intersection(self._items)):
+            dropped, prefix = min(votes, key=lambda one: (-votes[one], one[0], len(one[1]), one))
+            self._items = {}
+            for path, item in paths.items():
+                self._items.setdefault(prefix + _segments(path)[dropped:], []).append((path, item))
 
     def find(self, rule: Rule, method: str) -> Operation | None:
         """Return the operation of a route's method, with the parameters of its path."""
-        paths = self._paths.get(_segments(rule.rule), ())
-        items = {path: resolve(self._document, self._document["paths"][path]) for path in paths}
-        if not (found := [path for path in paths if method.lower() in items[path]]):
+        items = dict(self._items.get(_segments(rule.rule), ()))
+        if not (found := [path for path in items if method.lower() in items[path]]):
             return None
         # `/users/<int:id>` and `/users/<name>` have one shape, and so have `/users` and `/users/`.
         own, slash = variables_of(rule.rule), rule.rule.endswith("/")
@@ -138,17 +139,28 @@ def _segments(path: str) -> Segments:
     return tuple(filter(None, VARIABLE.sub("{}", path).split("/")))
 
 
-def _find_mount(paths: set[Segments], routed: set[Segments], server: Segments) -> Mount:
-    """Return the mount at which the most paths are rules. The document's `server` breaks a tie.
+def _server_prefixes(document: Json, item: Json) -> set[Segments]:
+    prefixes = set()
+    for node in item.get("servers") or tidy(document).get("servers") or [{}]:
+        server = resolve(document, node)
+        url = str(server.get("url") or document.get("basePath") or "")
+        for name, variable in server.get("variables", {}).items():
+            url = url.replace(f"{{{name}}}", str(tidy(variable).get("default", "")))
+        prefixes.add(_segments(re.sub("^[^/]*//[^/]*", "", url)))
+    return prefixes
+
+
+def _find_mounts(paths: list[Segments], routed: set[Segments]) -> Counter[tuple[int, Segments]]:
+    """Count the rules that join if so many segments of each path give way to some prefix.
 
     A proxy or a dispatcher makes the document's address differ from the app's own. One answer
     holds for the whole document, so that `/admin/users` is not taken for its `/users`.
     """
-    votes = Counter({(0, server): 0})
+    votes: Counter[tuple[int, Segments]] = Counter()
     for dropped in range(max(map(len, paths), default=0)):
         if len({path[:dropped] for path in paths}) > 1:
             break
         tails = {path[dropped:] for path in paths}
         for rule in routed:
             votes.update((dropped, rule[:cut]) for cut in range(len(rule)) if rule[cut:] in tails)
-    return min(votes, key=lambda one: (-votes[one], one[0], one[1] != server, len(one[1]), one))
+    return votes

@@ -16,7 +16,7 @@ from werkzeug.routing import Rule
 
 from ...flask_compat import endpoint_rules, get_app
 from ...wire.codec import Json
-from ..declaration import request_fields
+from ..shapes import request_fields
 from .documents import TEXTS, Document, Operation, load_document, read_text
 from .schemas import required_keys, resolve
 
@@ -246,20 +246,21 @@ class _Components:
         self._spec = apispec.APISpec("", "", "3.0.3", plugins=[self._plugin])
         if fields := sys.modules.get("apifairy.fields"):
             self._plugin.map_to_openapi_type(fields.FileField, "string", "binary")
-        self._definitions: Json = {}
+        self._models: Json = {}
         self.fields: Json = {}
 
     def document(self) -> Json:
-        return {**self._spec.to_dict(), "$defs": self._definitions}
+        return {**self._spec.to_dict(), "models": self._models}
 
     def add(self, schema: Any) -> Json:
         """Return the OpenAPI schema of `schema`, and keep its fields and what it refers to."""
         self.fields |= request_fields(schema)
         if not hasattr(schema, "model_json_schema"):
             return dict(self._plugin.resolver.resolve_schema_dict(schema))
-        node: Json = schema.model_json_schema()
-        self._definitions |= node.pop("$defs", {})
-        return node
+        # Each keeps its own `$defs`, because two classes may have one name.
+        key = str(len(self._models))
+        self._models[key] = schema.model_json_schema(ref_template=f"#/models/{key}/$defs/{{model}}")
+        return dict(self._models[key])
 
 
 def _read_restx(app: Flask, rule: Rule, method: str) -> Operation | None:
@@ -269,8 +270,11 @@ def _read_restx(app: Flask, rule: Rule, method: str) -> Operation | None:
     if not (restx and hasattr(view, "view_class") and (api := _find_api(view, restx.Api))):
         return None
     function = view_function(app, rule, method)
-    shared = getattr(view.view_class, "__apidoc__", {})
-    docs = [shared, shared and shared.get(method.lower(), {}), getattr(function, "__apidoc__", {})]
+    shared: Any = getattr(view.view_class, "__apidoc__", {})
+    if shared is not False:
+        shared = restx.utils.merge(shared, _route_doc(api, view.view_class, rule))
+    own: Any = getattr(function, "__apidoc__", {})
+    docs: Any = [shared, shared and shared.get(method.lower(), {}), own]
     # Hiding it from the document drops what it declares.
     if False in docs:
         return None
@@ -302,6 +306,13 @@ def _read_restx(app: Flask, rule: Rule, method: str) -> Operation | None:
     texts = {"summary": description and read_text(function.__doc__)[0], "description": description}
     document = {"swagger": "2.0", "definitions": definitions}
     return Operation(document, {**texts, "parameters": parameters})
+
+
+def _route_doc(api: Any, resource: type, rule: Rule) -> Json:
+    """Return the `doc=` of that `@api.route` of a Resource which made `rule`."""
+    routes = [one for ns in api.namespaces for one in ns.resources if one.resource is resource]
+    docs = {url: one.route_doc for one in routes for url in one.urls if rule.rule.endswith(url)}
+    return docs.get(max(docs, key=len, default="")) or {}
 
 
 def _find_api(view: Any, api_class: type) -> Any:

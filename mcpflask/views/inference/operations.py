@@ -8,6 +8,7 @@ from ...schemas.interface import InputRules
 from ...schemas.json_schema.walk import follow
 from ...wire.codec import Json
 from ..declaration import Declaration, Parameter
+from ..shapes import find_delimiters
 from .documents import Operation
 from .schemas import SchemaConverter, required_keys, resolve, tidy, with_subtypes
 
@@ -42,6 +43,8 @@ class OperationReader:
         self._operation, self._document, self._rules = operation, operation.document, rules
         self._converter = SchemaConverter(operation.document, rules)
         self._is_version_2 = "swagger" in operation.document
+        # A document calls each of webargs' delimiters a comma, and has none for a body's field.
+        self._delimiters = find_delimiters(operation.fields)
         self._declared = Declaration()
         self._parameters: dict[tuple[str, str], Parameter] = {}
         # The description of each of the route's variables, once it has read them.
@@ -85,9 +88,8 @@ class OperationReader:
     def _add_parameter(self, name: str, place: str, declared: Json) -> None:
         """Add a Parameter Object, or a field of the body that is written as one."""
         content = tidy(next(iter(declared.get("content", {}).values()), declared))
-        field = self._operation.fields.get(name)
         # Version 2 has a parameter's schema in the parameter itself.
-        node = tidy(content.get("schema", content)) | _corrections(field)
+        node = tidy(content.get("schema", content)) | _corrections(self._operation.fields.get(name))
         whole = resolve(self._document, node)
         parameter = Parameter(name, place, {}, declared.get("required") is True)
         if place == "form" and (upload := _upload_schema(whole, self._rules)):
@@ -96,8 +98,7 @@ class OperationReader:
         else:
             parameter.schema = self._converter.convert(node)
             parameter.style, delimiter = self._style(place, declared, whole)
-            # A document calls each of webargs' delimiters a comma, and has none for a body's field.
-            parameter.delimiter = getattr(field, "delimiter", delimiter)
+            parameter.delimiter = self._delimiters.get(name, delimiter)
             parameter.false = declared.get("x-false", "false")
         if declared.get("description"):
             parameter.schema["description"] = str(declared["description"])
@@ -141,7 +142,9 @@ class OperationReader:
             schema = self._converter.convert(node)
         if body.get("description"):
             schema.setdefault("description", str(body["description"]))
-        self._parameters["body", ""] = Parameter("body", "body", schema, body.get("required", True))
+        parameter = Parameter("body", "body", schema, body.get("required", True))
+        parameter.delimiter = self._delimiters if "items" in whole else None
+        self._parameters["body", ""] = parameter
 
     def _add_fields(self, place: str, whole: Json, encodings: Json) -> None:
         required = required_keys(whole)

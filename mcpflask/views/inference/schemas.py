@@ -9,7 +9,15 @@ from typing import Any
 from urllib.parse import unquote
 
 from ...schemas.interface import InputRules
-from ...schemas.json_schema.building import KINDS, NULL, any_of, choices, record, with_default
+from ...schemas.json_schema.building import (
+    KINDS,
+    NULL,
+    any_of,
+    choices,
+    fixed_array,
+    record,
+    with_default,
+)
 from ...schemas.json_schema.walk import follow
 from ...wire.codec import Json, as_json, encode
 
@@ -34,8 +42,8 @@ LARGE_ENUM = 4000
 MAX_DEPTH = 8
 UNIONS = ("oneOf", "anyOf", "discriminator")
 # A document is written by hand. A keyword whose value has another type is passed over.
-LISTS = ("allOf", "anyOf", "oneOf", "examples", "parameters", "servers", "consumes")
-MAPS = ("properties", "content", "encoding", "responses", "headers")
+LISTS = ("allOf", "anyOf", "oneOf", "prefixItems", "examples", "parameters", "servers", "consumes")
+MAPS = ("properties", "content", "encoding", "responses", "headers", "variables", "mapping")
 TYPES: dict[str, Any] = {
     **dict.fromkeys(LISTS, list | tuple),
     **dict.fromkeys(MAPS, Mapping),
@@ -61,6 +69,11 @@ def resolve(document: Json, node: Any, seen: tuple[str, ...] = ()) -> Json:
     if "$ref" not in node and "allOf" not in node:
         return own
     bases = [resolve(document, one, seen) for one in node.get("allOf", ())]
+    if len(bases) > 1 or "properties" in node:
+        # A subtype does not take over its siblings from its base.
+        for base in (one for one in bases if "discriminator" in one):
+            for key in UNIONS:
+                base.pop(key, None)
     if (reference := node.get("$ref")) and reference not in seen:
         target = resolve(document, follow(document, unquote(reference)), (*seen, reference))
         bases.insert(0, {**target, "x-reference": reference})
@@ -104,6 +117,8 @@ def _subtypes(document: Json, node: Json) -> list[Any]:
     if listed or not node.get("discriminator"):
         return list(listed or ())
     home = "#/definitions" if "swagger" in document else "#/components/schemas"
+    if mapped := [str(one) for one in tidy(node["discriminator"]).get("mapping", {}).values()]:
+        return [{"$ref": one if "/" in one else f"{home}/{one}"} for one in mapped]
     base = {"$ref": node.get("x-reference")}
     return [one for one in follow(document, home).values() if base in tidy(one).get("allOf", ())]
 
@@ -200,6 +215,8 @@ class SchemaConverter:
             properties = {name: self.convert(one) for name, one in self.writable(node).items()}
             required = [key for key in properties if key in required_keys(node)]
             schema = record(properties, required, self.others(node))
+        elif kind == "array" and (members := node.get("prefixItems")):
+            schema = fixed_array([self.convert(member) for member in members], len(members))
         elif kind == "array":
             schema["items"] = self.convert(node.get("items"))
         elif kind == "string" and node.get("format") in FORMATS:

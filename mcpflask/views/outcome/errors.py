@@ -46,8 +46,12 @@ def find_error(
     status = response.status_code
     target = response.location if status >= 300 else None
     redirected = status in REDIRECTS
-    if visit.faults and not redirected and status < 500:
-        cause = f"The form was refused: {ValidationError(visit.faults)}."
+    # Of several forms in a page, one that was sent nothing has errors that are not the caller's.
+    drawn = visit.forms.values()
+    sent = [one for one in drawn if one.was_sent] or (drawn if visit.is_write else ())
+    faults = [fault for one in sent for fault in one.faults]
+    if faults and not redirected and status < 500:
+        cause = f"The form was refused: {ValidationError(faults)}."
     elif (status >= 300 or visit.raised) and not redirected:
         return _status_error(response, visit, output)
     elif visit.flashed_error or any(ERROR_CATEGORY.search(str(one)) for one, _ in visit.flashes):

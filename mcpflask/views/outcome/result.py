@@ -21,6 +21,7 @@ PASSED_HEADERS = (
 )
 CHECK_JSON = msgspec.json.Decoder(msgspec.Raw).decode
 NOTES = {"response_headers": {"type": "object"}, "flashed_messages": {"type": "string"}}
+DRAWN_AGAIN = "\nThe view drew a form, as it does after a refusal too. It may not have saved."
 
 
 class Outcome(msgspec.Struct, frozen=True):
@@ -70,6 +71,9 @@ def read_outcome(
             from .markdown import page_text
 
             body = page_text(body)
+            is_unclear = any(category in ("message", "warning") for category, _ in visit.flashes)
+            if visit.is_write and is_unclear and "[form POST" in body:
+                said += DRAWN_AGAIN
         elif visit and status < 300 and not (data or body):
             body = f"{status_line(status)}: the request succeeded, and the view sent no content."
         if schema and data is None:

@@ -24,12 +24,11 @@ from werkzeug.urls import iri_to_uri
 from werkzeug.wrappers import Response
 
 from ...flask_compat import get_request, get_session
-from ...schemas.interface import Fault
 from ...wire.codec import Json
 from ...wire.errors import ResultTooLarge, ToolError
-from .responses import plain_text, status_line
+from .drawn import DrawnForm, find_forms
+from .responses import status_line
 
-MAX_CHOICES = 50
 # The visit of each response that `call_view` gave, since a tool may return that.
 called_views: "WeakKeyDictionary[Response, Visit]" = WeakKeyDictionary()
 current_visit: ContextVar["Visit | None"] = ContextVar("mcpflask.visit", default=None)
@@ -56,9 +55,8 @@ class Visit:
     flashed_error: bool = False
     # What Flask-Login wanted, such as "a login".
     wanted_login: str | None = None
-    # The WTForms instances that a template was given, and what they found wrong with the request.
-    forms: list[Any] = field(default_factory=list)
-    faults: list[Fault] = field(default_factory=list)
+    # The WTForms instances that a template was given, by their ids.
+    forms: dict[int, DrawnForm] = field(default_factory=dict)
     # The view's session, which a browser would send back in its cookie.
     session: Mapping[str, Any] = field(default_factory=dict)
     # Where it redirected, before the `after_request` hooks saw the response.
@@ -123,10 +121,6 @@ class Visit:
     def note_response(self, response: Response) -> None:
         """Note what the view answered, before the hooks after it can change that."""
         self.first_target = response.location if response.status_code >= 300 else None
-        # Of several forms in a page, the errors of one that was sent nothing are not the caller's.
-        sent = [form for form in self.forms if _was_sent(form)]
-        sent = sent or (self.forms if self.is_write else [])
-        self.faults = [fault for form in sent for fault in _faults(form, ())]
         # Until now, the view might have read its own messages.
         self.is_answered = True
         self.withdraw_flashes()
@@ -142,42 +136,6 @@ class Visit:
 def query_of(address: str) -> Json:
     """Return the parameters in `address`, which need not be a valid URL."""
     return dict(parse_qsl(address.partition("#")[0].partition("?")[2]))
-
-
-def describe_choices(pairs: list[tuple[Any, Any]]) -> str:
-    """Return choices as text, each with its label where that says more than its value."""
-    return ", ".join(
-        f'"{value}"' if str(label).lower() == str(value).lower() else f'"{value}" ({label})'
-        for value, label in pairs
-    )
-
-
-def _was_sent(bound: Any) -> bool:
-    """Whether the request had a value for a WTForms form or field."""
-    if isinstance(bound.errors, dict) or hasattr(bound, "entries"):
-        return any(_was_sent(one) for one in bound if one.type != "CSRFTokenField")
-    return bool(bound.raw_data)
-
-
-def _faults(bound: Any, path: tuple[str | int, ...]) -> Iterator[Fault]:
-    """Yield the errors of a WTForms form or field, and of the fields and rows in it."""
-    errors = bound.errors
-    if isinstance(errors, dict):
-        for key in filter(None, errors):
-            yield from _faults(bound[key], (*path, key))
-        # The form's own have no key.
-        errors = errors.get("") or errors.get(None, ())
-    else:
-        for index, row in enumerate(getattr(bound, "entries", ())):
-            yield from _faults(row, (*path, index))
-    # A list's errors also hold those of its rows, as lists and dicts.
-    texts = [plain_text(one) for one in errors if not isinstance(one, list | tuple | dict)]
-    if texts and hasattr(bound, "iter_choices"):
-        pairs = [(choice[0], plain_text(choice[1])) for choice in bound.iter_choices()]
-        more = f", and {len(pairs) - MAX_CHOICES} more" if len(pairs) > MAX_CHOICES else ""
-        texts.append(f"Choices: {describe_choices(pairs[:MAX_CHOICES]) or 'none'}{more}")
-    if texts:
-        yield Fault(f"is not valid: {' '.join(texts)}", path)
 
 
 @contextmanager
@@ -225,14 +183,8 @@ def _on_message_flashed(app: Flask, **extra: Any) -> None:
 
 
 def _on_template_rendered(app: Flask, context: Json, **extra: Any) -> None:
-    base = getattr(sys.modules.get("wtforms.form"), "BaseForm", None)
-    if base and (visit := current_visit.get()):
-        for value in context.values():
-            inner = value.values() if type(value) is dict else value
-            for form in inner if type(value) in (list, tuple, dict) else [value]:
-                # `isinstance` would load what a proxy such as `current_user` stands for.
-                if issubclass(type(form), base) and form not in visit.forms:
-                    visit.forms.append(form)
+    if visit := current_visit.get():
+        visit.forms |= {id(form): DrawnForm(form, visit.is_write) for form in find_forms(context)}
 
 
 def _on_refusal(wanted: str, app: Flask, **extra: Any) -> None:
