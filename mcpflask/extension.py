@@ -33,7 +33,6 @@ from .registry.entries import (
 )
 from .registry.options import DEFAULT_BUDGET, Guard, Icons, check_budget
 from .registry.signatures import (
-    DECORATED,
     AuthenticateHook,
     Decorated,
     MethodHandler,
@@ -248,7 +247,7 @@ class MCP(Scaffold):
     @overload
     def authenticate(self, /) -> Callable[[AuthenticateHook], AuthenticateHook]: ...
     @optional_parentheses
-    def authenticate(self, function: Any = DECORATED, /) -> Any:
+    def authenticate(self, function: Any = None, /) -> Any:
         """Register the function that says who is calling. Every request then needs an identity.
 
         ::

@@ -123,7 +123,8 @@ def preprocess_request(app: Flask, hooks: Any = None) -> Any:
     """
     if getattr(app, "before_first_request_funcs", None):
         _run_before_first_request(app)
-    flask.request_started.send(app, _async_wrapper=app.ensure_sync)
+    if flask.request_started.receivers:
+        flask.request_started.send(app, _async_wrapper=app.ensure_sync)
     if hooks is not None:
         app = copy(app)
         app.before_request_funcs = hooks
@@ -212,7 +213,8 @@ def separate_request_context(
     Popping it runs the app's teardown functions of both kinds. Given a `session`, it opens none.
     """
     context = app.request_context(environ)
-    set_session(context, session)
+    if session is not None:
+        set_session(context, session)
     # Flask makes an app context itself, unless there is one that it could share.
     if _MERGED_CONTEXTS or not flask.has_app_context():
         return context

@@ -4,7 +4,7 @@ Every value first becomes a `Result` whose data is JSON bytes already. That is t
 budget, encoded, and held to the size limit.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Any
 
@@ -44,7 +44,7 @@ def unpack(value: Any, output: Output | None, limit: ResultLimit) -> Any:
     """Return a handler's value with its status applied, its rows fetched or its text translated."""
     if type(value) is tuple and not (output and output.is_tuple):
         value = unpack_view_tuple(value)
-    if output and hasattr(type(value), "__next__"):
+    if output and isinstance(value, Iterator):
         # It may have no end, and each row takes at least two bytes.
         value = list(islice(value, limit.size // 2 + 1))
         limit.check(2 * len(value))

@@ -35,7 +35,6 @@ from .options import (
     Visibility,
 )
 from .signatures import (
-    DECORATED,
     AroundCallHook,
     Decorated,
     Decorator,
@@ -483,7 +482,7 @@ class Scaffold:
     @overload
     def around_call(self, /) -> Callable[[AroundCallHook], AroundCallHook]: ...
     @optional_parentheses
-    def around_call(self, function: Any = DECORATED, /) -> Any:
+    def around_call(self, function: Any = None, /) -> Any:
         """Register a generator that wraps each tool call, read, prompt and extension method.
 
         ::

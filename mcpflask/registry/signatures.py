@@ -40,9 +40,6 @@ if TYPE_CHECKING:
 else:
     Decorated = TypeVar("Decorated", bound=Handler)
 
-# The default of a `function` parameter that `optional_parentheses` always fills.
-DECORATED: Any = ...
-
 
 def optional_parentheses(method: F) -> F:
     """Let `method(self, function, /, **options)` be used as `@method` and as `@method(...)`.

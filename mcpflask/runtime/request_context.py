@@ -119,14 +119,16 @@ class CallRequest(AppRequest):
         """Yield an event that was `taken` from `stream`, and the rest. Then end the request."""
         pending = list(taken)
         try:
-            with closing(stream):
+            try:
                 while True:
                     event = pending.pop() if pending else next(stream)
                     if event is RELEASE:
                         self.end()
                     yield event
+            finally:
+                stream.close()
         except StopIteration as stop:
-            return cast(T, stop.value)
+            return stop.value  # type: ignore[no-any-return]
         except BaseException as error:
             self.context.record_failure(error)
             raise
@@ -203,25 +205,27 @@ def run_in_request(
         "HTTP_TRANSFER_ENCODING": "",
     }
     own = CallRequest(context, environ)
-
-    def serve() -> Generator[Event, None, T]:
-        own.push()
-        request = get_request()
-        if request.endpoint != context.app_state.endpoint:
-            # No path of ours fits a prefix like /<int:tenant>, but its blueprint's hooks must run.
-            request.url_rule, request.view_args = context.app_state.rule, {}
-            request.routing_exception = None
-        own.begin()
-        return (yield from stream)
-
-    run, events = contextvars.Context().run, own.run(serve())
+    run, events = contextvars.Context().run, own.run(_push_and_serve(own, stream))
     try:
         while True:
             yield run(next, events)
     except StopIteration as stop:
-        return cast(T, stop.value)
+        return stop.value  # type: ignore[no-any-return]
     finally:
         run(events.close)
+
+
+def _push_and_serve(
+    own: CallRequest, stream: Generator[Event, None, T]
+) -> Generator[Event, None, T]:
+    own.push()
+    request, app_state = get_request(), own.context.app_state
+    if request.endpoint != app_state.endpoint:
+        # No path of ours fits a prefix like /<int:tenant>, but its blueprint's hooks must run.
+        request.url_rule, request.view_args = app_state.rule, {}
+        request.routing_exception = None
+    own.begin()
+    return (yield from stream)
 
 
 def recheck(call: Call, function: Callable[[Call], T]) -> T:

@@ -3,7 +3,7 @@
 import threading
 import time
 from collections.abc import Callable
-from contextlib import AbstractContextManager, closing
+from contextlib import AbstractContextManager
 from typing import Any
 
 import msgspec
@@ -74,15 +74,15 @@ class StdioTransport(Transport):
         events = to_response_stream(context, self.id, run_in_request(context, stream))
         self._active_at = time.monotonic()
         try:
-            with closing(events):
-                while not self.disconnected:
-                    event = next(events)
-                    self._active_at = self._active_at and time.monotonic()
-                    if event is RELEASE:
-                        self._active_at = None
-                        leave_pool()
-                    elif event is not None:
-                        send(event, lambda: not self._settled)
+            while not self.disconnected:
+                event = next(events)
+                self._active_at = self._active_at and time.monotonic()
+                if event is RELEASE:
+                    self._active_at = None
+                    leave_pool()
+                elif event is not None:
+                    send(event, lambda: not self._settled)
+            events.close()
         except StopIteration as stop:
             if stop.value is not None:
                 send(stop.value.body, self.settle)

@@ -5,7 +5,7 @@ Matching looks for each literal once and never backs up, so it takes linear time
 
 import posixpath
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from urllib.parse import unquote
 
 MAX_URI_LENGTH = 8192
@@ -96,7 +96,8 @@ class URITemplate:
         if values is None:
             return None
         found = {name: [value] for name, value in zip(self._names, values, strict=True)}
-        for name, value in _pairs(query.partition("#")[0]):
+        for pair in filter(None, query.partition("#")[0].split("&")):
+            name, _, value = pair.partition("=")
             if name not in self.query:
                 return None
             found.setdefault(name, []).append(value)
@@ -136,12 +137,6 @@ class URITemplate:
         values = [*left, text[start:end], *reversed(right)]
         narrow = (value for index, value in enumerate(values) if index != self._wide)
         return None if "" in values or any(map(ENDS_A_VALUE.search, narrow)) else values
-
-
-def _pairs(query: str) -> Iterator[tuple[str, str]]:
-    for pair in filter(None, query.split("&")):
-        name, _, value = pair.partition("=")
-        yield name, value
 
 
 def restore_delimiters(value: str) -> str:
