@@ -84,13 +84,9 @@ class HTTPTransport(Transport):
         ranges = (EVENT_STREAM, "text/*", "*/*", "*")
         return next((qualities[kind] > 0 for kind in ranges if kind in qualities), False)
 
-    def can_wait(self) -> bool:
-        return self.accepts_sse() and self._limit() > 0
-
-    def _limit(self) -> int:
-        return self.wsgi_server.stream_limit(
-            self._settings.max_streams, self._settings.server_threads
-        )
+    def stream_limit(self) -> int:
+        limits = self._settings.max_streams, self._settings.server_threads
+        return self.wsgi_server.stream_limit(*limits) if self.accepts_sse() else 0
 
     def waiting_advice(self) -> str:
         if not self.accepts_sse():
@@ -107,7 +103,7 @@ class HTTPTransport(Transport):
 
         if not self.accepts_sse():
             raise HTTPProtocolError(406, self.waiting_advice())
-        with disconnect_monitor.get().watching(self, self._limit()):
+        with disconnect_monitor.get().watching(self, self.stream_limit()):
             self.waits = True
             yield
 

@@ -66,7 +66,7 @@ def serve_legacy(
     revision = _revision(request, connection, header, context.app_state.settings.protocol_versions)
     session = connection.session
     usable = declared = downgrade_capabilities(session.capabilities, revision) if session else {}
-    if declared and not context.transport.can_wait():
+    if declared and not context.transport.stream_limit():
         usable = {key: declared[key] for key in declared.keys() & NOT_QUESTIONS}
     info = session.client if session else None
     client = ClientMeta(revision, usable, info, get_meta(request.params), connection.log_level)

@@ -29,12 +29,12 @@ def run_later_rounds(
 ) -> Generator[Event, None, tuple[Call, Json]]:
     """Ask and retry until the call completes. Return the last round's call and result."""
     furthest = repeats = 0
-    # Held from the first question on, or another stream might take it before the second.
     with ExitStack() as abandon, ExitStack() as slot:
         while "inputRequests" in result and (state := call.request_state):
             if call.on_abandon:
                 abandon.callback(call.on_abandon)
             if not repeats:
+                # Held from here on, or another stream might take it before the second question.
                 with _unavailable_if_refused():
                     slot.enter_context(call.transport.stream_slot())
             # Not told from the question itself, whose text may differ each time.
@@ -47,6 +47,7 @@ def run_later_rounds(
             call = _retry(call, {"requestState": result["requestState"], "inputResponses": answers})
             with closing(call.context):
                 result = yield from run_in_request(call.context, dispatch(call))
+        # The call has completed, so there is nothing to abandon.
         abandon.pop_all()
     return call, result
 

@@ -372,9 +372,8 @@ class Scaffold:
                 `items` lists every file.
         """
         folder = Folder(uri_prefix, directory, encoding)
-        options.setdefault("name", folder.name)
-        options.setdefault("items", folder)
-        self.resource(folder.prefix + "{+path}", **options)(folder.read)
+        arguments: dict[str, Any] = {"name": folder.name, "items": folder, **options}
+        self.resource(folder.prefix + "{+path}", **arguments)(folder.read)
 
     @optional_parentheses
     def prompt(

@@ -13,6 +13,7 @@ from ..questions import Question
 from ..schemas.interface import Input, Output
 from ..wire.codec import Json
 from ..wire.uri_templates import URITemplate
+from .folder import Folder
 from .options import Options
 
 Handler = Callable[..., Any]
@@ -124,7 +125,7 @@ class Resource(Entry):
     template: URITemplate
     ttl: float
     cache_scope: str
-    items: Handler | None
+    items: Handler | Folder | None
     output: Output | None = None
 
 

@@ -241,6 +241,7 @@ def recheck(call: Call, function: Callable[[Call], T]) -> T:
     def check() -> Generator[Event, None, T]:
         if context.subject != call.context.subject:
             raise HTTPProtocolError(401, "The token now stands for someone else.")
+        # As a stream, it does not start before its request has been authenticated.
         yield None
         return function(Call(context, call.request, call.client))
 

@@ -65,9 +65,9 @@ class Transport:
     def check_mirrors(self, mirrors: Mapping[str, tuple[str, ...]], arguments: Json) -> None:
         """Refuse the request if its `Mcp-Param-*` headers disagree with `arguments`."""
 
-    def can_wait(self) -> bool:
-        """Whether this request could be given a stream slot, when one is free."""
-        return False
+    def stream_limit(self) -> int:
+        """Return how many streams may wait at once, or 0 if this request cannot be one."""
+        return 0
 
     def waiting(self) -> AbstractContextManager[None]:
         """Hold a slot among the streams that only wait, or raise HTTPProtocolError."""

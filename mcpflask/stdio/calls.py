@@ -111,15 +111,12 @@ class StdioTransport(Transport):
                 HUNG_SECONDS,
             )
 
-    def _limit(self) -> int:
+    def stream_limit(self) -> int:
         configured = self._peer.app_state.settings.max_streams
         return MAX_STREAMS if configured is None else configured
 
-    def can_wait(self) -> bool:
-        return self._limit() > 0
-
     def waiting(self) -> AbstractContextManager[None]:
-        return self._peer.stream_slots.acquire(self, self._limit())
+        return self._peer.stream_slots.acquire(self, self.stream_limit())
 
     def waiting_advice(self) -> str:
         return f"Cancel one, or raise {self._peer.app_state.settings.key('max_streams')}."
