@@ -49,10 +49,10 @@ def _faults(bound: Any, path: tuple[str | int, ...]) -> Iterator[Fault]:
     """Yield the errors of a WTForms form or field, and of the fields and rows in it."""
     errors = bound.errors
     if isinstance(errors, dict):
-        for key in filter(None, errors):
-            yield from _faults(bound[key], (*path, key))
-        # The form's own have no key.
-        errors = errors.get("") or errors.get(None, ())
+        for key, field in bound._fields.items():
+            yield from _faults(field, (*path, key))
+        # The form's own are under a key that is no field's.
+        errors = [one for key in errors if key not in bound._fields for one in errors[key]]
     else:
         for index, row in enumerate(getattr(bound, "entries", ())):
             yield from _faults(row, (*path, index))
