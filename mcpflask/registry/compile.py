@@ -42,7 +42,6 @@ from .entries import (
     Resource,
     Tool,
 )
-from .folder import Folder
 from .options import Options, check_budget
 
 
@@ -76,8 +75,7 @@ def make_resource(function: Handler, options: Options, policy: AccessPolicy) -> 
             raise TypeError(f"parameter {name!r} is not always in {uri!r}. Give it a default.")
     if cache_scope not in ("private", "public"):
         raise ValueError(f"cache_scope is 'private' or 'public', not {cache_scope!r}.")
-    can_list = callable(items) or isinstance(items, Folder)
-    if items is not None and not (can_list and template.variables):
+    if items is not None and not (callable(items) and template.variables):
         raise TypeError("items= takes a function, and is for a URI with variables.")
     listing = {
         "uriTemplate" if template.variables else "uri": uri,

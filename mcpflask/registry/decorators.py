@@ -372,8 +372,9 @@ class Scaffold:
                 `items` lists every file.
         """
         folder = Folder(uri_prefix, directory, encoding)
-        arguments: dict[str, Any] = {"name": folder.name, "items": folder, **options}
-        self.resource(folder.prefix + "{+path}", **arguments)(folder.read)
+        options.setdefault("name", folder.name)
+        options.setdefault("items", folder)
+        self.resource(folder.prefix + "{+path}", **options)(folder.read)
 
     @optional_parentheses
     def prompt(

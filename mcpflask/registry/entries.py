@@ -13,7 +13,6 @@ from ..questions import Question
 from ..schemas.interface import Input, Output
 from ..wire.codec import Json
 from ..wire.uri_templates import URITemplate
-from .folder import Folder
 from .options import Options
 
 Handler = Callable[..., Any]
@@ -125,7 +124,7 @@ class Resource(Entry):
     template: URITemplate
     ttl: float
     cache_scope: str
-    items: Handler | Folder | None
+    items: Handler | None
     output: Output | None = None
 
 

@@ -3,6 +3,7 @@
 import os
 import re
 import time
+from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 from urllib.parse import quote
 
@@ -54,6 +55,10 @@ class Folder:
         self.prefix = uri_prefix if uri_prefix.endswith(("/", ":")) else uri_prefix + "/"
         self.name = Path(directory).name or "files"
         self._scan = Scan(Path())
+
+    def __call__(self) -> Iterator[Link]:
+        scan = self.scan(again=True)
+        return filter(None, (self.link(scan.root, path) for path in scan.paths))
 
     def read(self, path: str) -> Path | EncodedPath | None:
         """Return the file at `path`, or None if it is not served."""

@@ -15,7 +15,6 @@ from ..identity import Scopes
 from ..questions import Question
 from ..schemas.interface import Nulls, Unknown
 from ..wire.content import Link
-from .folder import Folder
 
 CacheScope = Literal["private", "public"]
 Guard = Callable[[], object]
@@ -108,7 +107,7 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
     mime_type: str | None = None
     ttl: float | timedelta = 0
     cache_scope: CacheScope = "private"
-    items: Items | Folder | None = None
+    items: Items | None = None
 
     @classmethod
     def pack(cls, name: str, arguments: Mapping[str, Any]) -> "Options":
