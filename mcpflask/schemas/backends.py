@@ -15,7 +15,13 @@ from typing import Any, get_origin
 
 from ..extras import require
 from ..wire.codec import Json
-from .hints.annotations import bound_names, default_maker, parameters_of, signature_of
+from .hints.annotations import (
+    bound_names,
+    check_callable,
+    default_maker,
+    parameters_of,
+    signature_of,
+)
 from .hints.generics import is_subclass, members_of, split_notes, without_aliases
 from .hints.input import class_input, parameters_input
 from .hints.output import hint_output
@@ -124,6 +130,7 @@ def handler_input(
     handler cannot take what `declared` loads.
     """
     signature = signature_of(function)
+    check_callable(function, signature)
     if declared is None:
         shape = parameters_input(parameters_of(function, signature, described), rules, find_backend)
     else:

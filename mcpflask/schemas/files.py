@@ -69,12 +69,14 @@ def file_storage_input(file_storage: Callable[..., Any], rules: InputRules) -> I
     validate = ArgumentValidator(file_schema(rules), rules)
 
     def load(value: Any) -> Any:
-        fields = validate.load(value)
-        filename, data = _read_filename(fields["filename"]), _read_data(fields)
+        fields, faults = validate.load(value), list[Fault]()
+        filename, data = _read_filename(fields["filename"], faults), _read_data(fields, faults)
         mime_type = fields.get("mime_type") or _default_mime_type(filename, fields)
         if not MIME_TYPE.fullmatch(mime_type):
             text = f'must be a type such as "image/png", not {short_repr(mime_type)}'
-            raise ValidationError([Fault(text, ("mime_type",))])
+            faults.append(Fault(text, ("mime_type",)))
+        if faults:
+            raise ValidationError(faults)
         return file_storage(
             BytesIO(data), filename, content_type=mime_type, content_length=len(data)
         )
@@ -82,20 +84,21 @@ def file_storage_input(file_storage: Callable[..., Any], rules: InputRules) -> I
     return Input(validate.root, load)
 
 
-def _read_filename(sent: str) -> str:
+def _read_filename(sent: str, faults: list[Fault]) -> str:
     """Return the last component of a name, so that it cannot lead out of a folder."""
     filename = sent.replace("\\", "/").rpartition("/")[2]
     if filename.strip() in ("", ".", "..") or CONTROL_CHARACTER.search(filename):
         text = f'must be a file\'s name such as "notes.txt", not {short_repr(sent)}'
-        raise ValidationError([Fault(text, ("filename",))])
+        faults.append(Fault(text, ("filename",)))
     return filename
 
 
-def _read_data(fields: Json) -> bytes:
+def _read_data(fields: Json, faults: list[Fault]) -> bytes:
     text, encoded = fields.get("text"), fields.get("base64")
     # A model that fills in every property gives "" for the one that it does not use.
     if (text and encoded) or (text is None and encoded is None):
-        raise ValidationError([Fault("must have exactly one of text and base64")])
+        faults.append(Fault("must have exactly one of text and base64"))
+        return b""
     if not encoded:
         return str(text or "").encode()
     # The `base64` command wraps its lines, and models leave the padding off.
@@ -104,7 +107,8 @@ def _read_data(fields: Json) -> bytes:
         return b64decode(digits + "=" * (-len(digits) % 4), altchars="-_", validate=True)
     except ValueError:
         problem = f"must be base64, not {short_repr(encoded)}. Send plain text as text"
-        raise ValidationError([Fault(problem, ("base64",))]) from None
+        faults.append(Fault(problem, ("base64",)))
+        return b""
 
 
 def _default_mime_type(filename: str, fields: Json) -> str:

@@ -23,7 +23,7 @@ from .interface import (
     with_other_faults,
 )
 from .json_schema import formats
-from .json_schema.arguments import ArgumentCoercer, ArgumentValidator
+from .json_schema.arguments import ArgumentCoercer, screened
 from .json_schema.building import (
     HEADER,
     HOOKED,
@@ -279,15 +279,6 @@ def _range_keywords(validator: validate.Range, kind: str | None) -> Json:
     return {"description": " ".join(f"{BOUNDS[key]} {bound}." for key, bound in bounds.items())}
 
 
-class _Screen(ArgumentValidator):
-    """Checks the constraints that marshmallow reads as we do."""
-
-    def enforced(self, schema: Json) -> Json:
-        # It has its own patterns and formats, and reads a date before comparing it.
-        own = {"pattern", "format", "propertyNames", "enum" if formats.format_of(schema) else ""}
-        return {keyword: limit for keyword, limit in schema.items() if keyword not in own}
-
-
 def make_input(declared: Any, rules: InputRules) -> Input:
     """Build the Input for a marshmallow schema, or for its class."""
     schema = declared() if isinstance(declared, type) else declared
@@ -297,18 +288,12 @@ def make_input(declared: Any, rules: InputRules) -> Input:
         )
     builder = MarshmallowSchemaBuilder(rules)
     root = builder.finish(builder.build(schema, many=False))
-    prune = rules.unknown == "exclude"
-    coerce = ArgumentCoercer(root, rules, prune=prune)
-    screen = coerce if builder.loads_more else _Screen(root, rules, prune=prune)
+    # Constraints are marshmallow's to check: after its hooks, and in the author's words.
+    coercer = ArgumentCoercer(root, rules, prune=rules.unknown == "exclude")
+    coerce = coercer if builder.loads_more else screened(coercer)
 
     def load(arguments: Json) -> Any:
-        data, faults = screen(arguments)
-        # marshmallow lists every fault and runs every check, which could take gigabytes or hours.
-        if len(faults) > MAX_FAULTS or any(fault.decisive for fault in faults):
-            raise ValidationError(faults)
-        if faults:
-            # Otherwise constraints are its to check: after its hooks, and in the author's words.
-            data, faults = coerce(arguments)
+        data, faults = coerce(arguments)
         if faults:
             raise with_other_faults(faults, lambda: faults_in_messages(schema.validate(data)))
         try:

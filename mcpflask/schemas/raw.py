@@ -36,6 +36,12 @@ from .json_schema.walk import declared_keys, defaults_of, rewrite, subschemas
 Errors = Iterable[LibraryError]
 Keyword = Callable[[Any, Any, Any, Json], Errors]
 
+# The keywords that read all of a value, and so are skipped for one that is past its bound.
+COSTLY = (
+    *("pattern", "format", "uniqueItems", "items", "additionalItems", "contains"),
+    *("patternProperties", "additionalProperties", "propertyNames"),
+    *("unevaluatedItems", "unevaluatedProperties", "allOf", "anyOf", "oneOf", "not", "if"),
+)
 # What each of these keywords applies to, and the function beside it that finds what is evaluated.
 FIND_EVALUATED = {
     "unevaluatedItems": ("array", "find_evaluated_item_indexes_by_schema"),
@@ -47,7 +53,7 @@ URI_HEAD = 2000
 NOT_IN_URI_TAIL = re.compile(r"[^A-Za-z0-9._~!$&'()*+,;=:@/?#%-]|%(?![0-9A-Fa-f]{2})")
 
 # For one value being validated: the first error, or None, of each reference at each part of it.
-verdicts: ContextVar[dict[Hashable, Any]] = ContextVar("verdicts")
+verdicts: ContextVar[dict[Hashable, Any] | None] = ContextVar("verdicts")
 
 
 class RawValidator:
@@ -70,12 +76,16 @@ class RawValidator:
         resource = specification.create_resource(schema)
         _check_references(resource, registry.resolver_with_root(resource))
         bounded = bounded_dialect(dialect)
-        ordered = rewrite(schema, partial(_bounds_first, schema.get("$schema")))
-        self._validator = bounded(ordered, registry=registry, format_checker=bounded.FORMAT_CHECKER)
+        # At a schema that names its dialect, the library goes back to its own class for it.
+        unnamed = rewrite(schema, partial(_without_dialect, schema.get("$schema")))
+        self._validator = bounded(unnamed, registry=registry, format_checker=bounded.FORMAT_CHECKER)
+        # A dynamic reference that has several resources to choose from depends on the way to it.
+        inner = {keyword for one, path in subschemas(schema) for keyword in one if path != ()}
+        self._remembers = not ("$id" in inner and inner & {"$dynamicRef", "$recursiveRef"})
 
     def faults(self, value: Any) -> list[Fault]:
         """Return the faults of `value`, up to one more than a message shows."""
-        token = verdicts.set({})
+        token = verdicts.set({} if self._remembers else None)
         try:
             return list(islice(self._faults(value), MAX_FAULTS + 1))
         finally:
@@ -90,26 +100,10 @@ class RawValidator:
             if error.validator == "additionalProperties" and isinstance(error.schema, dict):
                 message += f" (valid: {', '.join(error.schema.get('properties', ())) or 'none'})"
             yield Fault(f"is not valid: {message}", tuple(error.absolute_path))
-            if error.validator in SIZE_BOUNDS.values():
-                return
 
 
-def _bounds_first(dialect: str | None, schema: Json) -> Json:
-    """Return `schema` with its greatest sizes first, so that validation can stop at them.
-
-    A pattern can take hours on a string that is too long.
-    """
-    # At a schema that names its dialect, the library would go back to its own class for it.
-    if schema.get("$schema") == dialect:
-        schema.pop("$schema", None)
-    if "allOf" in schema:
-        schema["allOf"].sort(key=lambda one: not _bounds(one))
-    return {**_bounds(schema), **schema}
-
-
-def _bounds(schema: Any) -> Json:
-    keywords = SIZE_BOUNDS.values() if isinstance(schema, dict) else ()
-    return {keyword: schema[keyword] for keyword in keywords if keyword in schema}
+def _without_dialect(dialect: str | None, schema: Json) -> Json:
+    return {key: value for key, value in schema.items() if (key, value) != ("$schema", dialect)}
 
 
 def _check_references(resource: Any, resolver: Any) -> None:
@@ -155,10 +149,17 @@ def make_input(declared: Any, rules: InputRules) -> Input:
     return Input(schema, load, frozenset(declared) or None)
 
 
+class _Mender(ResultValidator):
+    """Mends a result, and leaves the verdict to jsonschema."""
+
+    def enforced(self, schema: Json) -> Json:
+        return {"format": schema["format"]} if "format" in schema else {}
+
+
 def make_output(declared: Any) -> Output:
     """Build the Output for a raw JSON Schema."""
     schema = as_json(declared)
-    mend, raw_validator = ResultValidator(schema, prune=False), RawValidator(schema)
+    mend, raw_validator = _Mender(schema, prune=False), RawValidator(schema)
 
     def dump(value: Any) -> bytes:
         data, _ = mend(json_form(value))
@@ -174,11 +175,12 @@ def bounded_dialect(dialect: Any) -> Any:
     """Return a validator class that gives the verdicts of `dialect`, in linear time.
 
     As it comes, jsonschema lists every error of every member of a union, which doubles the time
-    with each level of a recursive one. It compares objects in pairs for `uniqueItems`, and searches
-    a list for each unevaluated item. Its `multipleOf` is in binary, where 19.99 is no multiple of
-    0.01.
+    with each level of a recursive one. It compares objects in pairs for `uniqueItems`, searches a
+    list for each unevaluated item, and runs a pattern on a string that is past its `maxLength`. Its
+    `multipleOf` is in binary, where 19.99 is no multiple of 0.01.
     """
     own: dict[str, Keyword] = {
+        "allOf": _all_of,
         "anyOf": partial(_union, wanted=1),
         "oneOf": partial(_union, wanted=2),
         "uniqueItems": _unique_items,
@@ -190,11 +192,39 @@ def bounded_dialect(dialect: Any) -> Any:
     for name in keywords.keys() & FIND_EVALUATED:
         find = getattr(inspect.getmodule(keywords[name]), FIND_EVALUATED[name][1])
         keywords[name] = partial(_unevaluated, FIND_EVALUATED[name][0], find)
+    # Before 2019, a bound beside a `$ref` is ignored, so it must not stand in for the reference.
+    costly = (*COSTLY, "$ref") if "dependentSchemas" in keywords else COSTLY
+    for name in keywords.keys() & costly:
+        keywords[name] = partial(_within_bound, keywords[name])
     formats = FormatChecker(())
     for name, (test, raises) in dialect.FORMAT_CHECKER.checkers.items():
         is_uri = name in ("uri", "uri-reference")
         formats.checks(name, raises)(partial(_is_uri, test) if is_uri else test)
     return extend(dialect, keywords, format_checker=formats)  # type: ignore[no-untyped-call]
+
+
+def _is_past_bound(validator: Any, instance: Any, schema: Any) -> bool:
+    bound = SIZE_BOUNDS.get(type(instance))
+    applies = isinstance(schema, dict) and bound in schema and bound in validator.VALIDATORS
+    return applies and len(instance) > schema[bound]
+
+
+def _within_bound(
+    keyword: Keyword, validator: Any, value: Any, instance: Any, schema: Json
+) -> Errors:
+    if _is_past_bound(validator, instance, schema):
+        return ()
+    return keyword(validator, value, instance, schema)
+
+
+def _all_of(validator: Any, members: list[Any], instance: Any, schema: Json) -> Errors:
+    for member in members:
+        past = _is_past_bound(validator, instance, member)
+        if past and (error := next(validator.descend(instance, member), None)):
+            yield error
+            return
+    for member in members:
+        yield from validator.descend(instance, member)
 
 
 def _union(validator: Any, members: list[Any], instance: Any, schema: Json, wanted: int) -> Errors:
@@ -214,12 +244,12 @@ def _reference(stock: Keyword, validator: Any, value: Any, instance: Any, schema
     # A value with nothing nested in it costs no more to check again than the schema is long.
     nested = type(instance) in (dict, list) and any(type(one) in (dict, list) for one in children)
     errors = stock(validator, value, instance, schema)
-    return _remembering(errors, (id(schema), value, id(instance))) if nested else errors
+    known, key = verdicts.get(), (id(schema), value, id(instance))
+    return _remembering(errors, known, key) if nested and known is not None else errors
 
 
-def _remembering(errors: Errors, key: Hashable) -> Iterator[LibraryError]:
+def _remembering(errors: Errors, known: dict[Hashable, Any], key: Hashable) -> Errors:
     """Yield `errors` the first time, and afterwards only the first of them, at no cost."""
-    known = verdicts.get()
     if key in known:
         if known[key]:
             message, path = known[key]

@@ -83,3 +83,8 @@ def test_file_may_stand_anywhere_in_a_hint(taking, refusal):
 def test_file_as_a_result_names_what_to_return():
     with pytest.raises(TypeError, match="send_file"):
         output_of(FileStorage)
+
+
+def test_every_fault_of_a_file_is_named(taking, refusal):
+    file = {"filename": "..", "base64": "?", "mime_type": "text"}
+    assert refusal(taking(FileStorage).load, {"x": file}).count("; ") == 2

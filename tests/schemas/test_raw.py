@@ -118,3 +118,28 @@ def test_result_is_held_to_a_raw_schema(sent, refusal):
     assert sent(schema, value) == {"at": "2026-03-01T00:00:00Z", "price": "1.50"}
     assert "is not a 'date-time'" in refusal(output_of(schema).dump, {"at": "noon"})
     assert "is not data" in refusal(output_of(schema).dump, object())
+
+
+def test_value_past_its_size_does_not_hide_the_other_faults(shape, refusal):
+    schema = {"type": "object", "properties": {"a": {"maxLength": 1}}, "required": ["b"]}
+    message = refusal(shape(lambda **all: 0, schema).load, {"a": "long"})
+    assert "is too long" in message and "'b' is a required property" in message
+
+
+def test_one_value_is_checked_anew_in_each_dynamic_scope(shape, refusal):
+    def holding(name, item):
+        return {"$id": name, "$ref": "list", "$defs": {"item": {"$dynamicAnchor": "item", **item}}}
+
+    any_list = {**holding("list", {}), "items": {"$dynamicRef": "#item"}}
+    del any_list["$ref"]
+    schema = {
+        "$id": "https://example.org/root",
+        "type": "object",
+        "properties": {"x": {"allOf": [{"$ref": "lists"}, {"$ref": "objects"}]}},
+        "$defs": {
+            "list": any_list,
+            "lists": holding("lists", {"type": "array"}),
+            "objects": holding("objects", {"type": "object"}),
+        },
+    }
+    assert "not of type 'object'" in refusal(shape(lambda x: 0, schema).load, {"x": [[[1]]]})

@@ -9,7 +9,7 @@ import sys
 from collections import deque
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from copy import deepcopy
+from copy import copy, deepcopy
 from functools import partial
 from typing import Any, get_origin
 
@@ -29,8 +29,11 @@ from .generics import (
 from .pydantic_hints import is_field, package_of
 
 EMPTY = inspect.Parameter.empty
-# What is in the names of the other frameworks' context and content classes.
-FOREIGN = ("Context", "Content", "Image", "Audio", "File", "Resource", "Link", "ToolResult")
+# The other frameworks' context and content classes. Most are pydantic models, and pass for data.
+FOREIGN = {
+    *("Context", "Image", "Audio", "File", "ToolResult", "CallToolResult", "ResourceLink"),
+    *("TextContent", "ImageContent", "AudioContent", "EmbeddedResource"),
+}
 
 
 class Parameter(msgspec.Struct, frozen=True):
@@ -101,6 +104,22 @@ def _defining_function(function: Any) -> Any:
     return _defining_function(call) if inspect.isfunction(call) else target
 
 
+def check_callable(function: Callable[..., Any], signature: inspect.Signature) -> None:
+    """Raise TypeError for a handler that could never be called with keyword arguments."""
+    first = next(iter(signature.parameters.values()), None)
+    owner = getattr(_unwrap(function), "__qualname__", "").rpartition(".")[0]
+    in_class = owner and not owner.endswith("<locals>") and not inspect.ismethod(_unwrap(function))
+    if first and first.name in ("self", "cls") and in_class:
+        raise TypeError(
+            f"it is a method, and nothing would be its {first.name!r}. "
+            "Register it from an instance, as in mcp.tool(service.search)."
+        )
+    if hasattr(function, "dispatch") and hasattr(function, "registry"):
+        raise TypeError(
+            "a singledispatch function takes no argument by name. Call it from a plain function."
+        )
+
+
 def resolve(function: Callable[..., Any], annotation: Any) -> Any:
     """Evaluate one annotation, so that a broken one can be named and an unused one ignored.
 
@@ -117,12 +136,12 @@ def resolve(function: Callable[..., Any], annotation: Any) -> Any:
 
 def _refuse_foreign(hint: Any) -> None:
     """Raise TypeError for a class of the official SDK or FastMCP, which might pass for data."""
-    name = getattr(hint, "__name__", "")
-    if package_of(hint) in ("mcp", "mcp_types", "fastmcp") and any(one in name for one in FOREIGN):
-        raise TypeError(
-            f"{name} is {package_of(hint)}'s. Use current_call for a context, and str or "
-            "mcpflask's Image, Audio, Embedded, Link or Result for content"
-        )
+    for cls in getattr(get_origin(hint) or hint, "__mro__", ()):
+        if cls.__name__ in FOREIGN and package_of(cls) in ("mcp", "mcp_types", "fastmcp"):
+            raise TypeError(
+                f"{cls.__name__} is {package_of(cls)}'s. Use current_call for a context, and str "
+                "or mcpflask's Image, Audio, Embedded, Link or Result for content"
+            )
     for part in parts_of(hint):
         _refuse_foreign(part)
 
@@ -156,11 +175,6 @@ def _read(
         raise TypeError(
             f"parameter {name!r} cannot be passed by name. "
             "If it is a decorator's, give the decorator functools.wraps."
-        )
-    if name in ("self", "cls") and parameter.annotation is EMPTY:
-        raise TypeError(
-            f"it is a method, and nothing would be its {name!r}. "
-            "Register it from an instance, as in mcp.tool(service.search)."
         )
     if isinstance(default, msgspec.Meta):
         raise TypeError(
@@ -256,7 +270,11 @@ def default_maker(default: Any) -> Callable[[], Any] | None:
     with suppress(TypeError):
         hash(default)
         return None
-    return partial(deepcopy, deepcopy(default))
+    try:
+        return partial(deepcopy, deepcopy(default))
+    # It holds something like a lock or a connection.
+    except TypeError:
+        return partial(copy, default)
 
 
 def unsupported_annotation(name: str, error: Exception) -> TypeError:

@@ -4,6 +4,8 @@ One pass checks them and makes their Python values. Where a hint holds another b
 that back end is handed its part of the value.
 """
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from ...wire.codec import Json
@@ -22,34 +24,32 @@ class _Loader(ArgumentValidator):
 
     def steps(self, node: Node, cls: type) -> list[Step]:
         if DELEGATE in node.schema:
-            return [_delegate]
-        is_made = BUILD in node.schema or (cls is int and node.schema.get("type") == "number")
-        return super().steps(node, cls) + [self._make] * is_made
+            return [partial(_delegate, node)]
+        steps, builds = super().steps(node, cls), node.schema.get(BUILD)
+        if cls is int and node.schema.get("type") == "number":
+            builds = Builds(float)
+        make = builds and self._maker(builds, cls)
+        return [_then_make(steps, make)] if make else steps
+
+    def _maker(self, builds: Builds, cls: type) -> Callable[[Any], Any] | None:
+        """Return the function from checked data of `cls` to its value in Python, if it differs."""
+        hint: Callable[..., Any] = builds.hint
+        if builds.decoded:
+            return _Loader(builds.decoded, self.rules).load
+        if not isinstance(builds, BuildsRecord):
+            return (lambda text: parse(text, hint)) if cls is str else hint
+        if cls is list or builds.tag or builds.is_renamed or builds.defaults:
+            return lambda data: hint(**_keywords(data, builds))
+        return None if hint is dict else lambda data: hint(**data)
 
     def _refuse(self, value: Any, node: Node, faults: list[Fault]) -> Any:
         # Another back end may read any kind. But it would respell a header's value.
         if DELEGATE in node.schema and HEADER not in node.schema:
-            return _delegate(value, node, faults)
+            return _delegate(node, value, faults)
         return super()._refuse(value, node, faults)
 
-    def _make(self, value: Any, node: Node, faults: list[Fault]) -> Any:
-        """Return the value in Python of checked data, unless the call is refused already."""
-        builds = node.schema.get(BUILD) or Builds(float)
-        if faults:
-            return value
-        if builds.decoded:
-            return self.read(value, self.node(builds.decoded), faults)
-        try:
-            if isinstance(builds, BuildsRecord):
-                return builds.hint(**_keywords(value, builds))
-            return parse(value, builds.hint) if type(value) is str else builds.hint(value)
-        # As from a class's `__post_init__`, or from a set for a member that cannot be hashed.
-        except (ValueError, TypeError, OverflowError) as error:
-            faults.append(Fault(f"is not valid: {error}"))
-            return value
 
-
-def _delegate(value: Any, node: Node, faults: list[Fault]) -> Any:
+def _delegate(node: Node, value: Any, faults: list[Fault]) -> Any:
     try:
         return node.schema[DELEGATE](value)
     except ValidationError as error:
@@ -57,14 +57,33 @@ def _delegate(value: Any, node: Node, faults: list[Fault]) -> Any:
         return value
 
 
+def _then_make(steps: list[Step], make: Callable[[Any], Any]) -> Step:
+    """Return the step that runs `steps`, and then `make` if they found no fault."""
+
+    def run_and_make(value: Any, faults: list[Fault]) -> Any:
+        known = len(faults)
+        for step in steps:
+            value = step(value, faults)
+        try:
+            return make(value) if len(faults) == known else value
+        # As from a class's `__post_init__`, or from a set for a member that cannot be hashed.
+        except (ValueError, TypeError, OverflowError) as error:
+            faults.append(Fault(f"is not valid: {error}"))
+            return value
+
+    return run_and_make
+
+
 def _keywords(data: Any, builds: BuildsRecord) -> Any:
     """Return a record's checked data as the keyword arguments of its class."""
     names = builds.names
     if type(data) is list:
         data = dict(zip([*builds.tag, *names], data, strict=False))
-    if builds.tag or builds.is_renamed:
+    for key in builds.tag:
+        del data[key]
+    if builds.is_renamed:
         # Under `**kwargs`, a key that is an aliased parameter's own name would skip its checks.
-        barred = {*builds.tag, *names.values()} - names.keys()
+        barred = names.values() - names.keys()
         data = {names.get(key, key): item for key, item in data.items() if key not in barred}
     if builds.defaults:
         data |= {name: make() for name, make in builds.defaults.items() if name not in data}

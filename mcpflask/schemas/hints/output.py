@@ -7,11 +7,14 @@ take goes through `_Dumper`, which knows more of what databases return, and name
 """
 
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from datetime import datetime, time
 from decimal import Decimal
+from enum import Flag
 from itertools import islice
+from math import isfinite
+from types import BuiltinMethodType, MethodType
 from typing import Any
 
 import msgspec
@@ -29,6 +32,7 @@ from ..json_schema.walk import published, subschemas
 from .schema import HintSchemaBuilder
 
 BYTES = (bytes, bytearray, memoryview)
+METHODS = frozenset({BuiltinMethodType, MethodType})
 
 
 def hint_output(hint: Any, find_backend: FindBackend) -> Output:
@@ -77,27 +81,56 @@ def _would_be_misread(value: Any) -> bool:
 class _Dumper(ResultValidator):
     """Reads Python's objects, rows and tables, and takes of each only what is declared."""
 
-    # A float may be NaN.
-    plain_types = (str, int, bool)
+    def plain_types(self, node: Node) -> set[type]:
+        """Add the declared class of a value such as a date, and leave out what may be NaN."""
+        if DELEGATE in node.schema:
+            return set()
+        if node.members:
+            return set().union(*(one.plain for one in node.members))
+        plain, builds = super().plain_types(node), node.schema.get(BUILD)
+        is_scalar = node.kinds.isdisjoint({"object", "array"})
+        if builds and is_scalar and isinstance(builds.hint, type):
+            plain |= set() if issubclass(builds.hint, Flag) else {builds.hint}
+        return plain - {float, Decimal}
 
     def read(self, value: Any, node: Node, faults: list[Fault]) -> Any:
-        schema, builds = node.schema, node.schema.get(BUILD)
-        if DELEGATE not in schema and not node.members:
-            # The usual cases, in which nothing needs mending.
-            if type(value) in (str, int, list) and type(value) in node.types:
-                return self._check(value, node, faults)
-            if builds and builds.hint is type(value) and node.properties:
-                return self._check({**builds.tag, **_get_fields(value, schema)}, node, faults)
+        """Take the usual values, which need no mending, to their steps at once."""
+        cls, builds = type(value), node.schema.get(BUILD)
+        if cls in node.plain:
+            return value
+        if node.members or DELEGATE in node.schema:
+            return self._read_any(value, node, faults)
+        if builds and builds.hint is cls and node.properties:
+            value = _get_fields(value, node.schema)
+            value = builds.tag | value if builds.tag else value
+        elif cls is Decimal and node.is_decimal and value.is_finite():
+            return value
+        elif not ("items" in node.schema if cls is list else _is_json_scalar(value, node)):
+            return self._read_any(value, node, faults)
+        for step in node.steps[type(value)]:
+            value = step(value, faults)
+        return value
+
+    def _read_any(self, value: Any, node: Node, faults: list[Fault]) -> Any:
+        """Read a value of any class, as a union's member, by another back end, or as plain data."""
+        # A proxy, such as `current_user`, passes for an iterator and for much else.
+        if hasattr(type(value), "_get_current_object"):
+            return self.read(value._get_current_object(), node, faults)
         if "null" in node.kinds and self._is_missing(value, node):
             return None
-        if DELEGATE not in schema and node.members:
-            return self._read_union(self.read, value, node, faults)
-        if isinstance(value, Iterator):
+        if hasattr(type(value), "__next__"):
             value = once(list, value)
+        if DELEGATE not in node.schema and node.members:
+            dumps: dict[Node, bytes] = {}
+            members = _candidates(value, node, dumps)
+            # A second dump would find any generator in the value spent.
+            if members and members[0] in dumps:
+                return msgspec.Raw(dumps[members[0]])
+            return self._read_union(value, node, members, self.read, faults)
         try:
-            if DELEGATE in schema and value is not None:
-                return msgspec.Raw(schema[DELEGATE](value))
-            value = _plain(value, schema)
+            if DELEGATE in node.schema and value is not None:
+                return msgspec.Raw(node.schema[DELEGATE](value))
+            value = _plain(value, node.schema)
         except ValidationError as error:
             faults += error.faults
             return value
@@ -111,26 +144,76 @@ class _Dumper(ResultValidator):
             return encode(value) == b"null"
         return super()._is_missing(value, node)
 
-    def _candidates(self, value: Any, union: Iterable[Node]) -> list[Node]:
-        """Return the value's own classes, or else every member, first the one that keeps most."""
-        members = [one for one in union if one.schema != NULL]
-        # As a dict, an instance of a subclass would give away its other fields.
-        records = [one for one in members if one.properties and BUILD in one.schema]
-        own = [one for one in records if one.schema[BUILD].hint in type(value).__mro__]
-        members = own or members
-        if len(members) == 1:
-            return members
-        return sorted(members, key=lambda one: _fit(value, one), reverse=True)
+
+def _is_json_scalar(value: Any, node: Node) -> bool:
+    """Whether `value` is a scalar that JSON has, and is of one of the node's kinds."""
+    is_json = isfinite(value) if type(value) is float else type(value) in SCALARS
+    return is_json and type(value) in node.types
 
 
-def _fit(value: Any, member: Node) -> tuple[bool, int, bool]:
-    """Rank a union's member by its class, the number of fields that it finds, and its kind."""
+def _candidates(value: Any, union: Node, dumps: dict[Node, bytes]) -> list[Node]:
+    """Return the members of a union that a result may be read as, the best first.
+
+    What another back end has made of the value on the way is put in `dumps`.
+    """
+    members = [one for one in union.members if one.schema != NULL]
+    # As a dict, an instance of a subclass would give away its other fields.
+    members = [one for one in members if _is_instance(value, one)] or members
+    if len(members) == 1:
+        return members
+    members = [one for one in members if _is_instance(value, one) or _has_tag(value, one)]
+    # So would any other object that was meant for a record, and has a wrong field.
+    if not isinstance(value, Mapping) and any(_has_required(value, one) for one in members):
+        members = [one for one in members if one.properties or not one.others]
+    return sorted(members, key=lambda one: _fit(value, one, dumps), reverse=True)
+
+
+def _is_instance(value: Any, member: Node) -> bool:
     builds = member.schema.get(BUILD)
-    is_class = builds is not None and builds.hint is type(value)
-    is_kind = type(value) in member.types and DELEGATE not in member.schema
-    if member.others and isinstance(value, Mapping):
-        return is_class, len(value), is_kind
-    return is_class, len(_get_fields(value, member.schema)), is_kind
+    return bool(member.properties) and builds is not None and builds.hint in type(value).__mro__
+
+
+def _has_tag(value: Any, member: Node) -> bool:
+    """Whether `value` has the tag of a Struct that is sent as an object. None is ever guessed."""
+    tag = getattr(member.schema.get(BUILD), "tag", {}) if member.properties else {}
+    return not tag or tag.items() <= _get_fields(value, member.schema).items()
+
+
+def _has_required(value: Any, member: Node) -> bool:
+    found = _get_fields(value, member.schema)
+    return bool(found) and found.keys() >= set(member.schema.get("required", ()))
+
+
+def _fit(value: Any, member: Node, dumps: dict[Node, bytes]) -> tuple[int, int, bool]:
+    """Rank a union's member by its class, the number of fields that it finds, and its kind."""
+    schema = member.schema
+    if DELEGATE in schema:
+        # Only the other back end knows which attributes its keys stand for.
+        with suppress(Exception):
+            dumps[member] = schema[DELEGATE](value)
+            return _kinship(value, member), _count_keys(msgspec.json.decode(dumps[member])), False
+        return -1, 0, False
+    if member.members:
+        return max(_fit(value, one, dumps) for one in member.members)
+    if "items" in schema and type(value) is list and value:
+        return _fit(value[0], member.item, dumps)
+    found = value if member.others and isinstance(value, Mapping) else _get_fields(value, schema)
+    return _kinship(value, member), len(found), type(value) in member.types
+
+
+def _kinship(value: Any, member: Node) -> int:
+    """Return 2 for the member's own class, 1 for a subclass of it or of its scalar, or else 0."""
+    hint = getattr(member.schema.get(BUILD), "hint", None)
+    if hint is None:
+        return 2 if type(value) in member.plain else isinstance(value, tuple(member.plain))
+    return 2 if hint is type(value) else hint in type(value).__mro__
+
+
+def _count_keys(data: Any) -> int:
+    """Return the number of keys of an object, or of the first one in a list."""
+    if type(data) is list and data:
+        return _count_keys(data[0])
+    return len(data) if type(data) is dict else 0
 
 
 def _plain(value: Any, schema: Json) -> Any:
@@ -160,13 +243,12 @@ def _plain(value: Any, schema: Json) -> Any:
 def _get_fields(value: Any, schema: Json) -> Json:
     """Return those of a record's fields that a mapping or an object has, by their keys."""
     names = getattr(schema.get(BUILD), "names", {})
-    keys = schema.get("properties", names)
-    is_mapping, found = isinstance(value, Mapping), {}
-    for key in keys:
+    is_mapping, found = hasattr(value, "keys") and isinstance(value, Mapping), {}
+    for key in schema.get("properties", names):
         name = names.get(key, key)
         item = value.get(key, value.get(name, UNSET)) if is_mapping else getattr(value, name, UNSET)
         # Every sequence has a `count` and an `index`.
-        if item is not UNSET and not callable(item):
+        if item is not UNSET and type(item) not in METHODS:
             found[key] = item
     return found
 

@@ -5,16 +5,18 @@
 
 import csv
 import re
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
 from ...wire.codec import Json, short_repr
-from ..interface import DEFAULT_RULES, Fault, InputRules, ValidationError
+from ..interface import DEFAULT_RULES, MAX_FAULTS, Fault, InputRules, ValidationError
 from .building import DELEGATE, HEADER
 from .coercion import EXACT_BELOW, coerce, note_respelling
+from .formats import format_of
 from .nulls import BLANKS, read_blank, takes_spellings
-from .validator import ABSENT, Node, Validator
-from .walk import combined_schemas, kinds_of, subschemas
+from .validator import Node, Validator
+from .walk import combined_schemas, kinds_of
 
 ANSWERS = {"yes": True, "y": True, "on": True, "no": False, "n": False, "off": False}
 # One number with its thousands marked, or with a decimal comma, and also a list of numbers.
@@ -31,28 +33,13 @@ class ArgumentValidator(Validator):
         super().__init__(root, prune=prune)
         self.rules = rules
 
-    def __call__(self, value: Any) -> tuple[Any, list[Fault]]:
-        result, faults = super().__call__(value)
-        return result, self.without_secrets(faults)
-
-    def without_secrets(self, faults: list[Fault]) -> list[Fault]:
-        """Return `faults`, which quote no value if any of the arguments is a secret."""
-        for fault in faults:
-            if self._has_secret:
-                fault.text = fault.text.partition(", not ")[0]
-        return faults
-
-    @cached_property
-    def _has_secret(self) -> bool:
-        return any(one.get("writeOnly") for one, _ in subschemas(self.root))
-
     @cached_property
     def _exact(self) -> Validator:
         """The Validator that tells whether a value fits as it stands."""
         return Validator(self.root)
 
     def _read_choice(self, text: str, node: Node, faults: list[Fault]) -> str:
-        meant = node.choices.get(text.casefold(), set())
+        meant = node.choices.get(text.casefold(), ())
         if len(meant) != 1 or text in meant or self._exact.holds(node.schema, text):
             return text
         (choice,) = meant
@@ -97,11 +84,10 @@ class ArgumentValidator(Validator):
     def _read_optional(self, value: Any, node: Node, faults: list[Fault]) -> Any:
         if value is None or (type(value) is str and value in BLANKS and self._lacks(node, value)):
             try:
-                value = read_blank(value, node, self.rules)
+                return read_blank(value, node, self.rules)
             except ValidationError as error:
                 faults += error.faults
-                return value
-        return value if value is ABSENT else self.read(value, node, faults)
+        return value
 
     def _lacks(self, node: Node, word: str) -> bool:
         """Whether `word` is no value of the node, in any case."""
@@ -114,6 +100,38 @@ class ArgumentCoercer(ArgumentValidator):
     def enforced(self, schema: Json) -> Json:
         """Return no keyword."""
         return {}
+
+
+class _Screen(ArgumentValidator):
+    """Checks the constraints that every library reads alike, beside what `coercer` does."""
+
+    def __init__(self, coercer: ArgumentCoercer) -> None:
+        super().__init__(coercer.root, coercer.rules, prune=coercer.prune)
+        self._coercer = coercer
+
+    def enforced(self, schema: Json) -> Json:
+        # Each library has its own patterns and rounding, and reads a date before comparing it.
+        own = {"pattern", "format", "multipleOf", "propertyNames"}
+        own |= {"enum"} if format_of(schema) else set()
+        shared = {keyword: limit for keyword, limit in schema.items() if keyword not in own}
+        return {**shared, **self._coercer.enforced(schema)}
+
+
+def screened(coercer: ArgumentCoercer) -> Callable[[Any], tuple[Any, list[Fault]]]:
+    """Return `coercer`, for a library that has no hooks and so refuses all that the schema does.
+
+    Such a library lists every fault and runs every check. A value with too many faults, or far
+    past a bound, is therefore not left to it: the function raises ValidationError.
+    """
+    screen = _Screen(coercer)
+
+    def coerce(value: Any) -> tuple[Any, list[Fault]]:
+        result, faults = screen(value)
+        if len(faults) > MAX_FAULTS or any(fault.decisive for fault in faults):
+            raise ValidationError(faults)
+        return coercer(value) if faults else (result, faults)
+
+    return coerce
 
 
 def _typed_list(text: str, item_kinds: frozenset[str]) -> list[str]:

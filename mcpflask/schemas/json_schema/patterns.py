@@ -20,11 +20,15 @@ _CHARACTER = rf"(?:{_ESCAPE}|\\[b-]|[^\\\]])"
 # `[]` is left out, since for Python its `]` is a member and no end.
 # A hyphen between two members always makes a range, and neither end of one may be a set.
 _CLASS = rf"\[(?:\^|(?!\^))(?:{_CHARACTER}-{_CHARACTER}|(?:{_SET}|{_CHARACTER})(?!-[^\]]))+\]"
-_ATOM = rf"{_SET}|{_ESCAPE}|{_CLASS}|\\[1-9]|[^\\^$*+?(\[\]{{}}|]"
-_QUANTIFIER = r"(?:[*+?]|\{[0-9]+(?:,[0-9]*)?\})\??"
-_OPENING = r"\((?:\?[:=!]|\?<[=!]|\?<[A-Za-z_][A-Za-z0-9_]*>|(?!\?))"
-_TOKEN = rf"(?:{_ATOM})(?:{_QUANTIFIER})?|{_OPENING}|[\^$|]|\\[bB]"
-_REPEATED_LOOKAROUND = r"\(\?<?[=!][^()]*(?<!\\)\)[*+?{]"
+_TOKEN = (
+    rf"(?P<atom>{_SET}|{_ESCAPE}|{_CLASS}|\\[1-9][0-9]*|[^\\^$*+?()\[\]{{}}|])"
+    r"|(?P<anchor>[\^$|]|\\[bB])"
+    r"|(?P<quantifier>(?:[*+?]|\{[0-9]+(?:,[0-9]*)?\})\??)"
+    r"|(?P<lookaround>\(\?<?[=!])"
+    r"|(?P<group>\((?:\?:|\?<[A-Za-z_][A-Za-z0-9_]*>|(?!\?)))"
+    r"|(?P<close>\))"
+    r"|(?P<other>[\s\S])"
+)
 # The keywords that may refuse more values once a schema that they reach allows more.
 NARROWING = ("not", "if", "maxContains", "unevaluatedItems", "unevaluatedProperties")
 
@@ -32,8 +36,18 @@ NARROWING = ("not", "if", "maxContains", "unevaluatedItems", "unevaluatedPropert
 @lru_cache(maxsize=1024)
 def javascript_takes(pattern: str) -> bool:
     """Whether `new RegExp(pattern, "u")` succeeds, for a pattern that its own engine compiles."""
-    # That engine has balanced the parentheses, so it is enough that nothing is left of the tokens.
-    return not re.sub(_TOKEN, "", pattern) and not re.search(_REPEATED_LOOKAROUND, pattern)
+    opened: list[str | None] = []
+    repeatable = False
+    for token in re.finditer(_TOKEN, pattern):
+        kind = token.lastgroup
+        if kind == "other" or (kind == "quantifier" and not repeatable):
+            return False
+        if kind == "close" and not opened:
+            return False
+        if kind in ("group", "lookaround"):
+            opened.append(kind)
+        repeatable = kind == "atom" or (kind == "close" and opened.pop() == "group")
+    return not opened
 
 
 def anchored(pattern: str) -> str:

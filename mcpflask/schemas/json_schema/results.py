@@ -8,6 +8,7 @@ import sys
 from collections.abc import Collection
 from datetime import date, datetime
 from enum import Flag
+from functools import partial
 from typing import Annotated, Any, Literal, Union
 from uuid import UUID
 
@@ -18,9 +19,10 @@ from ...wire.codec import Json, encode, encode_data
 from ...wire.values import repeated_columns
 from ..interface import Fault, ValidationError
 from . import formats
-from .building import BUILD, DELEGATE, HOOKED, KINDS, NULL, BuildsRecord
+from .building import BUILD, DELEGATE, HOOKED, KINDS, MASK, NULL, BuildsRecord
 from .coercion import describe_kinds
-from .validator import ABSENT, Node, Validator
+from .validator import ABSENT, Node, Step, Validator, run
+from .walk import combined_schemas
 
 NOT_FINITE = frozenset({"NaN", "-NaN", "sNaN", "-sNaN", "Infinity", "-Infinity"})
 TYPES = {kind: cls for cls, kind in KINDS.items()}
@@ -59,35 +61,54 @@ class ResultValidator(Validator):
         """Return a result as JSON that fits the schema, or raise ValidationError."""
         return encode(self.load(json_form(value)))
 
-    def read(self, value: Any, node: Node, faults: list[Fault]) -> Any:
-        """Read a missing value as null where that is allowed, and mask a secret."""
-        if "null" in node.kinds and self._is_missing(value, node):
-            return None
-        if node.is_masked:
-            return None if value is None else "**********"
-        return super().read(value, node, faults)
+    def plain_types(self, node: Node) -> set[type]:
+        """Add None, which in a result stands for nothing else."""
+        return super().plain_types(node) | (node.types & {type(None)})
+
+    def steps(self, node: Node, cls: type) -> list[Step]:
+        """Mask a secret, read a NaN as null where that is allowed, and look for an envelope."""
+        steps = super().steps(node, cls)
+        if _is_masked(node):
+            return [_mask]
+        if cls is str and node.is_decimal and "null" in node.kinds:
+            return [partial(_run_if_finite, steps)]
+        is_hooked = cls is dict and HOOKED in node.schema
+        return [partial(_refuse_envelope, node), *steps] if is_hooked else steps
 
     def _is_missing(self, value: Any, node: Node) -> bool:
         """Whether `value` is None, NaN or infinity."""
         return value is None or (node.is_decimal and type(value) is str and value in NOT_FINITE)
 
     def _read_optional(self, value: Any, node: Node, faults: list[Fault]) -> Any:
-        is_absent = "null" not in node.kinds and self._is_missing(value, node)
-        return ABSENT if is_absent else self.read(value, node, faults)
+        return ABSENT if "null" not in node.kinds and self._is_missing(value, node) else value
 
     def _refuse(self, value: Any, node: Node, faults: list[Fault]) -> Any:
+        if _is_masked(node):
+            return _mask(value, faults)
         if value is not None or "number" not in node.kinds:
             return super()._refuse(value, node, faults)
         # JSON has written NaN and infinity as null before a result gets here.
         faults.append(Fault(f"must be {describe_kinds(node.kinds)}, not null, NaN or infinity"))
         return value
 
-    def _read_object(self, value: Json, node: Node, faults: list[Fault]) -> Json:
-        if HOOKED in node.schema and value and value.keys().isdisjoint(node.properties):
-            name = node.schema[HOOKED]
-            text = f"has no field of {name}, whose post_dump hook may have wrapped it"
-            faults.append(Fault(f"{text}. Give output= a schema that declares the envelope"))
-        return super()._read_object(value, node, faults)
+
+def _is_masked(node: Node) -> bool:
+    return any(MASK in one.schema for one in (node, *node.members))
+
+
+def _mask(value: Any, faults: list[Fault]) -> str | None:
+    return None if value is None else "**********"
+
+
+def _run_if_finite(steps: list[Step], text: str, faults: list[Fault]) -> Any:
+    return None if text in NOT_FINITE else run(steps, text, faults)
+
+
+def _refuse_envelope(node: Node, value: Json, faults: list[Fault]) -> Json:
+    if value and value.keys().isdisjoint(node.properties):
+        text = f"has no field of {node.schema[HOOKED]}, whose post_dump hook may have wrapped it"
+        faults.append(Fault(f"{text}. Give output= a schema that declares the envelope"))
+    return value
 
 
 def checked_type(schema: Json) -> Any:
@@ -133,6 +154,9 @@ def _unconstrained(schema: Json, tag_key: str | None) -> Any:
     if schema.get("anyOf") == [{"type": "number"}, NULL]:
         return float | None
     if members := schema.get("anyOf"):
+        has_tuple = any("prefixItems" in one for one in combined_schemas(schema, {}))
+        if has_tuple and not (len(members) == 2 and NULL in members):
+            raise TypeError("msgspec crashes the process on a tuple beside a number with bounds")
         tag_key = _tag_key([one for one in members if one.get("properties")])
         return Union[tuple(_type(one, tag_key) for one in members)]  # noqa: UP007
     if "enum" in schema:

@@ -19,7 +19,7 @@ from ..interface import (
     unknown_key_message,
     with_other_faults,
 )
-from ..json_schema.arguments import ArgumentCoercer
+from ..json_schema.arguments import ArgumentCoercer, screened
 from ..json_schema.results import ResultValidator, checked_type, refuse_repeated
 from ..json_schema.validator import Node
 from ..json_schema.walk import published, rewrite, subschemas
@@ -31,8 +31,9 @@ from .core import (
     budget,
     make_serializer,
     make_validator,
+    reads_more,
 )
-from .schema import ANY_KIND, field_keys, marked_schema, with_aliases
+from .schema import ALIASES, ANY_KIND, field_keys, marked_schema, with_aliases
 
 # pydantic keeps every error, at about a kilobyte each. Past this many bytes of input, each list
 # reports only its first wrong item.
@@ -72,7 +73,9 @@ def make_input(declared: Any, rules: InputRules) -> Input:
     """Build the Input for a model, or for a hint that is pydantic's to load."""
     adapter = adapter_for(declared)
     marked = marked_schema(adapter, rules)
-    coerce = _Coercer(rewrite(marked, with_aliases), rules)
+    coercer = _Coercer(rewrite(marked, with_aliases), rules)
+    has_hooks = any(one.keys() & {ANY_KIND, ALIASES} for one, _ in subschemas(marked))
+    coerce = coercer if has_hooks or reads_more(adapter) else screened(coercer)
     recursive = "$defs" in marked
     thorough = make_validator(adapter, fail_fast=False, counted=recursive)
     bounded = make_validator(adapter, fail_fast=True, counted=recursive)
@@ -87,7 +90,7 @@ def make_input(declared: Any, rules: InputRules) -> Input:
         except OverBudgetError:
             return None, [Fault("is nested too deeply to be checked")]
         except pydantic.ValidationError as error:
-            return None, coerce.without_secrets(faults_of(error, data))
+            return None, coercer.without_secrets(faults_of(error, data))
 
     def load(value: Any) -> Any:
         data, faults = coerce(value)

@@ -27,7 +27,6 @@ CHILDREN = {
     *("lax_schema", "strict_schema", "json_schema", "python_schema", "return_schema"),
     *("definitions", "choices", "fields", "computed_fields"),
 }
-RECORDS = ("model", "dataclass")
 COLLECTIONS = ("list", "tuple", "set", "frozenset", "dict")
 # The type of the counting member's error, which is no fault of the value.
 COUNTED = "mcpflask_counted"
@@ -70,6 +69,24 @@ def _rewrite(node: Any, change: Callable[[Json, Json], Json], config: Json) -> A
     config = node.get("config", config)
     inner = {key: _rewrite(node[key], change, config) for key in CHILDREN & node.keys()}
     return change({**node, **inner}, config)
+
+
+def reads_more(adapter: TypeAdapter[Any]) -> bool:
+    """Whether pydantic may take what its JSON Schema refuses, as by trimming a string first."""
+    found: list[Any] = []
+
+    def look(schema: Json, config: Json) -> Json:
+        found.append(
+            schema["type"] == "function-plain"
+            or schema.get("strip_whitespace", config.get("str_strip_whitespace"))
+            or schema.get("on_error", "raise") != "raise"
+            or schema.get("missing")
+            or (schema.get("custom_init") and not _is_table(schema))
+        )
+        return schema
+
+    _rewrite(adapter.core_schema, look, {})
+    return any(found)
 
 
 def make_validator(

@@ -17,7 +17,7 @@ from ..interface import InputRules
 from ..json_schema import formats
 from ..json_schema.building import COMPLETE, MASK, OURS, SchemaBuilder, any_of, choices, fixed_array
 from ..json_schema.nulls import NO_DEFAULT, UNSHOWN, optional
-from ..json_schema.walk import combined_schemas, rewrite, subschemas
+from ..json_schema.walk import follow, rewrite
 from ..markers import is_constraint, meta_keywords
 
 # The author's validator sees the value first, so it may be of any kind.
@@ -162,9 +162,12 @@ class _Converter(SchemaBuilder):
     def __init__(self, generated: Json, rules: InputRules | None) -> None:
         super().__init__()
         self._rules = rules
-        _require_tags(generated)
         self._sources = generated.pop("$defs", {})
+        # The members of each discriminated union that are references, with the tag's key.
+        self._tagged: list[tuple[str, str]] = []
         self.root = self.finish(rewrite(generated, self._convert))
+        for reference, key in self._tagged:
+            self._require(follow(self.root, reference), key)
 
     def _convert(self, schema: Json) -> Json:
         """Return the converted form of a schema whose subschemas have been converted."""
@@ -179,7 +182,9 @@ class _Converter(SchemaBuilder):
             schema = {**choices(values), **_without(schema, "enum", "type")}
         if "oneOf" in schema or "anyOf" in schema:
             members = schema.pop("oneOf", None) or schema.pop("anyOf")
-            schema = {**any_of(members), **_without(schema, "discriminator")}
+            if discriminator := schema.pop("discriminator", None):
+                self._require({"anyOf": members}, discriminator["propertyName"])
+            schema = {**any_of(members), **schema}
             if any(ANY_KIND in member for member in members):
                 schema[ANY_KIND] = True
         elif schema.get("type") == "object":
@@ -191,6 +196,15 @@ class _Converter(SchemaBuilder):
             # pydantic makes a set of a list that has repeats.
             schema = {**_without(schema, "uniqueItems"), "items": schema.get("items", {})}
         return self._finish_notes(schema)
+
+    def _require(self, member: Json, key: str) -> None:
+        """Make a tag required, as it is in a discriminated union even if it has a default."""
+        if "$ref" in member and (member["$ref"], key) not in self._tagged:
+            self._tagged.append((member["$ref"], key))
+        for inner in member.get("anyOf", ()):
+            self._require(inner, key)
+        if key in member.get("properties", ()) and key not in member.get("required", ()):
+            member["required"] = [key, *member.get("required", ())]
 
     def _finish_notes(self, schema: Json) -> Json:
         if self._rules is None and schema.get("format") == "password" and "writeOnly" in schema:
@@ -233,15 +247,6 @@ class _Converter(SchemaBuilder):
 
 def _without(schema: Json, *keywords: str) -> Json:
     return {key: value for key, value in schema.items() if key not in keywords}
-
-
-def _require_tags(root: Json) -> None:
-    """Make the tag of each discriminated union required, as it is even if it has a default."""
-    for union in [one for one, _ in subschemas(root) if "discriminator" in one]:
-        key = union["discriminator"]["propertyName"]
-        for member in combined_schemas(union, root):
-            if key in member.get("properties", ()) and key not in member.get("required", ()):
-                member["required"] = [key, *member.get("required", ())]
 
 
 def with_aliases(schema: Json) -> Json:

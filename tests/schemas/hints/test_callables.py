@@ -1,8 +1,9 @@
 """Handlers as real code writes them: partials, methods, defaults, aliases and foreign habits."""
 
 import sys
+import threading
 from dataclasses import dataclass, field, make_dataclass
-from functools import partial, update_wrapper, wraps
+from functools import partial, singledispatch, update_wrapper, wraps
 from typing import Annotated, Any, TypeVar
 
 import pytest
@@ -79,6 +80,7 @@ def test_client_cannot_replace_what_a_partial_has_bound(shape, refusal, function
     [
         (Service.method, "it is a method, and nothing would be its 'self'"),
         (decorated(Service.method), "it is a method"),
+        (singledispatch(search), "a singledispatch function"),
         (len, "parameter 'obj' cannot be passed by name"),
     ],
 )
@@ -174,3 +176,19 @@ def test_habits_from_other_frameworks_are_told_what_to_write(mcp):
         mcp.tool(with_meta)
     with pytest.raises(TypeError, match=r"TextContent is mcp.*and str or"):
         mcp.tool(with_content)
+
+
+def test_plain_function_may_have_a_parameter_named_cls(shape):
+    assert shape(lambda cls, self=1: 0).load({"cls": "a"}) == {"cls": "a"}
+
+
+def test_default_that_holds_a_lock_is_copied_without_it(taking):
+    default = {"lock": threading.Lock()}
+    loaded = taking(dict, default).load({})["x"]
+    assert loaded == default and loaded is not default
+
+
+def test_class_of_an_apps_own_module_named_mcp_is_data(taking):
+    own = make_dataclass("FileLink", [("url", str)])
+    own.__module__ = "mcp"
+    assert taking(own).load({"x": {"url": "a"}}) == {"x": own("a")}

@@ -1,14 +1,18 @@
 import enum
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, make_dataclass
 from datetime import date, datetime, time, timedelta, timezone
 from decimal import Decimal
 from math import inf, nan
+from pathlib import PurePath
 from types import SimpleNamespace as Object
 from typing import Annotated, Any, Literal, NamedTuple, TypedDict
 from uuid import UUID
 
+import pydantic
 import pytest
-from msgspec import UNSET, Meta, Struct, UnsetType
+from marshmallow import Schema, fields
+from msgspec import UNSET, Meta, Struct, UnsetType, defstruct
+from werkzeug.local import LocalProxy
 
 from mcpflask.schemas.backends import output_of
 
@@ -184,3 +188,65 @@ def test_subclass_does_not_pass_for_the_dict_beside_its_class(sent):
 
     assert sent(User | dict, Account("Ada", "hunter2")) == {"name": "Ada"}
     assert sent(User | dict, {"name": "Ada", "more": 1}) == {"name": "Ada", "more": 1}
+
+
+@pydantic.dataclasses.dataclass
+class Account:
+    id: int
+    password: str = pydantic.Field("secret", exclude=True)
+
+
+@pytest.mark.parametrize("hint", [User | dict, dict[str, Any] | Tree])
+def test_excluded_field_is_not_sent_from_a_list_of_anything(sent, refusal, hint):
+    assert sent(hint, {"rows": [Account(1)]}) == {"rows": [{"id": 1}]}
+    assert "is not data" in refusal(output_of(hint).dump, {"rows": [object()]})
+
+
+def test_proxy_is_read_as_its_object(sent):
+    user = LocalProxy(lambda: Admin(1))
+    assert sent(User | Tree, user) == {"id": 1, "name": "nobody"}
+    page = make_dataclass("Page", [("tree", Tree), ("by", User | None, None)])
+    assert sent(page, {"tree": Tree("a"), "by": user})["by"] == {"id": 1, "name": "nobody"}
+
+
+def test_object_with_a_wrong_field_is_not_sent_whole_as_the_dict_of_its_union(refusal):
+    row = make_dataclass("Row", ["id", "password"])("one", "secret")
+    assert refusal(output_of(User | dict).dump, row).startswith("'id' must be an integer")
+
+
+def test_tag_is_never_guessed_in_a_union(sent, refusal):
+    made, gone = (defstruct(name, [("id", int)], tag=True) for name in ("Made", "Gone"))
+    assert sent(made | gone, Object(id=1, type="Gone")) == {"type": "Gone", "id": 1}
+    assert "must have one of" in refusal(output_of(made | gone).dump, {"id": 1})
+
+
+Problem = Schema.from_dict({"error": fields.String()})
+Camel = Schema.from_dict({"user_id": fields.Integer(data_key="userId")})
+
+
+@pytest.mark.parametrize(
+    ("hint", "value", "expected"),
+    [
+        (list[dict] | list[User], [Admin(1)], [{"id": 1, "name": "nobody"}]),
+        (list[Reading] | list[User], [{"id": 1}], [{"id": 1}]),
+        (list[bool] | list[int], [1], [1]),
+        (Problem | Camel, {"user_id": 1}, {"userId": 1}),
+        (Tree | PurePath, PurePath("a"), "a"),
+        (float | tuple[float, float], (1.5, 2.5), [1.5, 2.5]),
+        (Annotated[int, Meta(ge=0)] | tuple[int, str] | None, 1, 1),
+    ],
+)
+def test_result_is_read_as_the_member_that_it_is_most_like(sent, hint, value, expected):
+    assert repr(sent(hint, value)) == repr(expected)
+
+
+def test_generator_in_a_union_of_schemas_is_sent_whole(sent):
+    ids = Schema.from_dict({"ids": fields.List(fields.Integer())})
+    assert sent(Problem | ids, {"ids": iter([1, 2])}) == {"ids": [1, 2]}
+
+
+def test_deep_tree_is_sent():
+    tree = Tree("leaf")
+    for _ in range(170):
+        tree = Tree("branch", [tree])
+    assert output_of(Tree).dump(tree).count(b"branch") == 170

@@ -114,3 +114,16 @@ def test_init_var_is_refused_at_registration(taking):
 
     with pytest.raises(TypeError, match="Login has an InitVar"):
         taking(Login)
+
+
+def test_each_record_that_its_class_refuses_is_named_in_the_one_error(taking, refusal):
+    @dataclass
+    class Even:
+        n: int
+
+        def __post_init__(self):
+            if self.n % 2:
+                raise ValueError("odd")
+
+    message = refusal(taking(list[Even]).load, {"x": [{"n": "a"}, {"n": 1}, {"n": 3}]})
+    assert message.endswith("; 'x[1]' is not valid: odd; 'x[2]' is not valid: odd")

@@ -464,3 +464,26 @@ assert mcp.test_client().call("f", {"path": "a", "n": 2}).is_error
 assert "pydantic" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize(("most", "row"), [(5, {"id": 1, "n": 1}), (None, {"n": 1})])
+def test_list_that_is_far_too_long_or_all_wrong_never_reaches_pydantic(taking, refusal, most, row):
+    seen = []
+    model = p.create_model("Row", id=int, n=Annotated[int, p.AfterValidator(seen.append)])
+    batch = p.create_model("Batch", rows=(list[model], Field(max_length=most)))
+    assert refusal(taking(batch).load, {"x": {"rows": [row] * 1000}}).startswith("'x.rows")
+    assert seen == []
+
+
+def test_long_text_that_pydantic_trims_is_left_to_it(taking):
+    name = Annotated[str, p.StringConstraints(strip_whitespace=True, max_length=3)]
+    assert taking(name).load({"x": "Ada" + " " * 500}) == {"x": "Ada"}
+
+
+def test_tag_is_required_only_in_its_discriminated_union(taking, refusal):
+    text, rule = (p.create_model(tag, type=(Literal[tag], tag)) for tag in ("text", "rule"))
+    part = Annotated[text | rule, Field(discriminator="type")]
+    found = taking(p.create_model("Page", title=text, part=part))
+    properties = found.schema["properties"]["x"]["properties"]
+    assert "required" not in properties["title"]
+    assert [one["required"] for one in properties["part"]["anyOf"]] == [["type"], ["type"]]
