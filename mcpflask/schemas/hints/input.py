@@ -18,6 +18,9 @@ from ..json_schema.walk import combined_schemas, published
 from .annotations import Parameter
 from .schema import HintSchemaBuilder
 
+# As from a class's `__post_init__`, or from a set for a member that cannot be hashed.
+UNMADE = (ValueError, TypeError, OverflowError)
+
 
 class _Loader(ArgumentValidator):
     """Checks arguments, and makes of each part without faults what its hint declares."""
@@ -41,6 +44,15 @@ class _Loader(ArgumentValidator):
         if cls is list or builds.tag or builds.is_renamed or builds.defaults:
             return lambda data: hint(**_keywords(data, builds))
         return None if hint is dict else lambda data: hint(**data)
+
+    def _read_table(self, rows: list[Any], node: Node) -> list[Any] | None:
+        copies = super()._read_table(rows, node)
+        make = copies and BUILD in node.schema and self._maker(node.schema[BUILD], dict)
+        try:
+            return list(map(make, copies)) if copies and make else copies
+        # Row by row, each fault is named.
+        except UNMADE:
+            return None
 
     def _refuse(self, value: Any, node: Node, faults: list[Fault]) -> Any:
         # Another back end may read any kind. But it would respell a header's value.
@@ -66,8 +78,7 @@ def _then_make(steps: list[Step], make: Callable[[Any], Any]) -> Step:
             value = step(value, faults)
         try:
             return make(value) if len(faults) == known else value
-        # As from a class's `__post_init__`, or from a set for a member that cannot be hashed.
-        except (ValueError, TypeError, OverflowError) as error:
+        except UNMADE as error:
             faults.append(Fault(f"is not valid: {error}"))
             return value
 

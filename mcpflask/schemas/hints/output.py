@@ -111,6 +111,11 @@ class _Dumper(ResultValidator):
             value = step(value, faults)
         return value
 
+    def _read_table(self, rows: list[Any], node: Node) -> list[Any] | None:
+        # A row may have a renamed field under its name in Python.
+        is_renamed = getattr(node.schema.get(BUILD), "is_renamed", False)
+        return None if is_renamed else super()._read_table(rows, node)
+
     def _read_any(self, value: Any, node: Node, faults: list[Fault]) -> Any:
         """Read a value of any class, as a union's member, by another back end, or as plain data."""
         # A proxy, such as `current_user`, passes for an iterator and for much else.
@@ -181,7 +186,7 @@ def _has_tag(value: Any, member: Node) -> bool:
 
 def _has_required(value: Any, member: Node) -> bool:
     found = _get_fields(value, member.schema)
-    return bool(found) and found.keys() >= set(member.schema.get("required", ()))
+    return bool(found) and found.keys() >= member.required
 
 
 def _fit(value: Any, member: Node, dumps: dict[Node, bytes]) -> tuple[int, int, bool]:
@@ -224,7 +229,7 @@ def _plain(value: Any, schema: Json) -> Any:
     kind, value = schema.get("type"), translated(value)
     if kind not in ("array", "object") or isinstance(value, (str, *BYTES)):
         return _plain_scalar(value, schema)
-    value = _read_table(value, kind)
+    value = _plain_table(value, kind)
     if kind == "array" and isinstance(value, Iterable) and not isinstance(value, Mapping):
         return list(value)
     if isinstance(builds := schema.get(BUILD), BuildsRecord):
@@ -277,7 +282,7 @@ def _plain_scalar(value: Any, schema: Json) -> Any:
     return json_form(value)
 
 
-def _read_table(value: Any, wanted: str) -> Any:
+def _plain_table(value: Any, wanted: str) -> Any:
     """Return a Series as its labelled values, and a DataFrame as its rows, if that is `wanted`."""
     kind = pandas_class(value)
     if kind == "DataFrame" and wanted == "array":

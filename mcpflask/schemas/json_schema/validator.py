@@ -7,11 +7,12 @@ sent as a string. Every back end therefore goes through this pass. This file has
 
 from collections.abc import Callable, Iterable
 from functools import cached_property, partial
+from operator import itemgetter
 from typing import Any
 
 from ...wire.codec import Json, LongNumber, short_repr
 from ..interface import MAX_FAULTS, Fault, ValidationError, unknown_key_message
-from .building import KINDS, NOTES
+from .building import BUILD, KINDS, NOTES
 from .coercion import coerce, describe_kinds, read_union
 from .formats import DECIMAL, SIZE_BOUNDS, Format, constraints, format_of, violation
 from .walk import choices_by_case, combined_schemas, follow, kinds_of, subschemas, tags_of
@@ -22,6 +23,7 @@ ABSENT = object()
 Step = Callable[[Any, list[Fault]], Any]
 # The types of value that never stand for no value.
 NEVER_BLANK = frozenset({list, dict, int, bool})
+RECORD_KEYWORDS = {"type", "properties", "required", "additionalProperties", BUILD, *NOTES}
 TEXT_KEYWORDS = frozenset({"enum", "const", "pattern", "format", "minLength", "maxLength"})
 
 
@@ -38,6 +40,9 @@ class Node:
         self.is_decimal = any(one.get("pattern") == DECIMAL["pattern"] for one in options)
         self.choices = choices_by_case(schema, root)
         self.properties = schema.get("properties", {})
+        self.required = set(schema.get("required", ()) if self.properties else ())
+        # Whether it says nothing of an object but which fields it has.
+        self.is_record = dict in self.types and self.properties and schema.keys() <= RECORD_KEYWORDS
         self.tags = tags_of(schema)
         # The schema of an undeclared key's value. False refuses such a key, and None drops it.
         others = schema.get("additionalProperties", None if validator.prune else True)
@@ -197,6 +202,8 @@ class Validator:
         def step(value: list[Any], faults: list[Fault]) -> list[Any]:
             if not value or (not first and node.item.plain.issuperset(map(type, value))):
                 return value.copy()
+            if not first and len(value) > 10 and (rows := self._read_table(value, node.item)):
+                return rows
             items: list[Any] = []
             known, rest = len(faults), node.item
             for item in value:
@@ -210,10 +217,28 @@ class Validator:
 
         return step
 
+    def _read_table(self, rows: list[Any], node: Node) -> list[Any] | None:
+        """Return `rows` if all have the same keys and need no reading, which is seen by column."""
+        head = rows[0]
+        if type(head) is not dict or not node.is_record or not head.keys() >= node.required:
+            return None
+        kept = [key for key in head if key in node.fields or node.others is not None]
+        for key in kept:
+            if key not in node.fields or type(head[key]) not in node.fields[key].plain:
+                return None
+        if not all(type(row) is dict and row.keys() == head.keys() for row in rows):
+            return None
+        for key in kept:
+            if not node.fields[key].plain.issuperset(map(type, map(itemgetter(key), rows))):
+                return None
+        if len(kept) == len(head):
+            return list(map(dict, rows))
+        return [{key: row[key] for key in kept} for row in rows]
+
     def _object_step(self, node: Node) -> Step:
         enforced, read = self.enforced(node.schema), self.read
         required, keys = enforced.get("required", ()), enforced.get("propertyNames")
-        optional = node.properties.keys() - node.schema.get("required", ())
+        optional = node.properties.keys() - node.required
 
         def step(value: Json, faults: list[Fault]) -> Json:
             result, fields, known = {}, node.fields, len(faults)

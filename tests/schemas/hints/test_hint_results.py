@@ -245,6 +245,15 @@ def test_generator_in_a_union_of_schemas_is_sent_whole(sent):
     assert sent(Problem | ids, {"ids": iter([1, 2])}) == {"ids": [1, 2]}
 
 
+def test_long_list_keeps_each_declared_field_and_no_other(sent):
+    rows = [*[{"id": 1, "password": "a"}] * 20, {"id": 2, "name": "b"}]
+    redump = output_of(list[User]).redump
+    assert redump(rows).endswith(b'{"id":1},{"id":2,"name":"b"}]')
+    assert b"password" not in redump(rows[:20])
+    note = defstruct("Note", [("user_id", int, 0)], rename="camel")
+    assert sent(list[note] | list[Tree], [{"user_id": 1}] * 20) == [{"userId": 1}] * 20
+
+
 def test_deep_tree_is_sent():
     tree = Tree("leaf")
     for _ in range(170):

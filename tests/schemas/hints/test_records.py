@@ -127,3 +127,25 @@ def test_each_record_that_its_class_refuses_is_named_in_the_one_error(taking, re
 
     message = refusal(taking(list[Even]).load, {"x": [{"n": "a"}, {"n": 1}, {"n": 3}]})
     assert message.endswith("; 'x[1]' is not valid: odd; 'x[2]' is not valid: odd")
+
+
+@pytest.mark.parametrize(
+    "last",
+    [{"n": 2}, {"n": "2"}, {"n": True}, {"n": None}, {"n": 1}, {"m": 2}, {"n": 2, "m": 2}, {}, "n"],
+)
+def test_row_of_a_long_list_is_read_as_it_is_alone(taking, last):
+    @dataclass
+    class Even:
+        n: int
+
+        def __post_init__(self):
+            if self.n % 2:
+                raise ValueError("odd")
+
+    def outcome(rows):
+        try:
+            return taking(list[Even]).load({"x": rows})["x"][-1]
+        except ValueError as error:
+            return str(error).replace("[20]", "[0]")
+
+    assert outcome([*[{"n": 0}] * 20, last]) == outcome([last])
