@@ -105,7 +105,8 @@ def _serve(app_state: AppState, current: Request) -> Response:
             response = respond_to_other_method(current)
         else:
             own.begin()
-            response = app.make_response(dispatch_request(app))
+            value = dispatch_request(app)
+            response = value if isinstance(value, Response) else app.make_response(value)
             if not transport.body_read:
                 # The app has put a decorator such as `login_required` on every view.
                 raise to_http_protocol_error(response)
