@@ -170,6 +170,10 @@ def _candidates(value: Any, union: Node, dumps: dict[Node, bytes]) -> list[Node]
     # So would any other object that was meant for a record, and has a wrong field.
     if not isinstance(value, Mapping) and any(_has_required(value, one) for one in members):
         members = [one for one in members if one.properties or not one.others]
+    # A list of plain dicts would always rank first, and undo the filter of a member before it.
+    has_dict_rows = type(value) is list and value and isinstance(value[0], Mapping)
+    if has_dict_rows and any(one.item.others and not one.item.properties for one in members):
+        return members
     return sorted(members, key=lambda one: _fit(value, one, dumps), reverse=True)
 
 

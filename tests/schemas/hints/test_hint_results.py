@@ -228,6 +228,9 @@ Camel = Schema.from_dict({"user_id": fields.Integer(data_key="userId")})
     ("hint", "value", "expected"),
     [
         (list[dict] | list[User], [Admin(1)], [{"id": 1, "name": "nobody"}]),
+        (list[User] | list[dict], [{"id": 1, "password": "secret"}], [{"id": 1}]),
+        (list[User] | list[dict], [{"total": 2}], [{"total": 2}]),
+        (list[dict] | list[User], [{"id": 1, "more": 2}], [{"id": 1, "more": 2}]),
         (list[Reading] | list[User], [{"id": 1}], [{"id": 1}]),
         (list[bool] | list[int], [1], [1]),
         (Problem | Camel, {"user_id": 1}, {"userId": 1}),
