@@ -19,7 +19,7 @@ from .hints.annotations import (
     bound_names,
     check_callable,
     default_maker,
-    parameters_of,
+    read_parameter,
     signature_of,
 )
 from .hints.generics import is_subclass, members_of, split_notes, without_aliases
@@ -132,7 +132,9 @@ def handler_input(
     signature = signature_of(function)
     check_callable(function, signature)
     if declared is None:
-        shape = parameters_input(parameters_of(function, signature, described), rules, find_backend)
+        written = signature.parameters.values()
+        parameters = [read_parameter(function, one, described.get(one.name)) for one in written]
+        shape = parameters_input(parameters, rules, find_backend)
     else:
         shape = _declared_input(function, signature, without_aliases(declared), rules, described)
     bound = bound_names(function)

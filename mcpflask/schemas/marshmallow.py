@@ -12,7 +12,6 @@ from marshmallow import EXCLUDE, INCLUDE, Schema, fields, missing, validate
 
 from ..wire.codec import Json, drop_none
 from .interface import (
-    DEFAULT_RULES,
     MAX_FAULTS,
     Fault,
     Input,
@@ -23,7 +22,7 @@ from .interface import (
     with_other_faults,
 )
 from .json_schema import formats
-from .json_schema.arguments import ArgumentCoercer, screened
+from .json_schema.arguments import ArgumentCoercer, Screen
 from .json_schema.building import (
     HEADER,
     HOOKED,
@@ -76,9 +75,7 @@ class MarshmallowSchemaBuilder(SchemaBuilder):
     """Builds the JSON Schema of what a marshmallow schema loads, or dumps if `rules` is None."""
 
     def __init__(self, rules: InputRules | None) -> None:
-        super().__init__()
-        self.loading = rules is not None
-        self.rules = rules or DEFAULT_RULES
+        super().__init__(rules)
         # Whether loading may take what the JSON Schema does not, as a `pre_load` hook can.
         self.loads_more = False
 
@@ -290,7 +287,7 @@ def make_input(declared: Any, rules: InputRules) -> Input:
     root = builder.finish(builder.build(schema, many=False))
     # Constraints are marshmallow's to check: after its hooks, and in the author's words.
     coercer = ArgumentCoercer(root, rules, prune=rules.unknown == "exclude")
-    coerce = coercer if builder.loads_more else screened(coercer)
+    coerce = coercer if builder.loads_more else Screen(coercer)
 
     def load(arguments: Json) -> Any:
         data, faults = coerce(arguments)

@@ -160,16 +160,10 @@ def _defining_locals(function: Any) -> dict[str, Any]:
     return {}
 
 
-def parameters_of(
-    function: Callable[..., Any], signature: inspect.Signature, described: Mapping[str, str]
-) -> list[Parameter]:
-    """Read a function's parameters. `described` has the description of each."""
-    return [_read(function, one, described.get(name)) for name, one in signature.parameters.items()]
-
-
-def _read(
+def read_parameter(
     function: Callable[..., Any], parameter: inspect.Parameter, description: str | None
 ) -> Parameter:
+    """Read one of a function's parameters."""
     name, default = parameter.name, parameter.default
     if parameter.kind in (parameter.VAR_POSITIONAL, parameter.POSITIONAL_ONLY):
         raise TypeError(

@@ -15,7 +15,7 @@ import msgspec.inspect as mi
 from ...wire.codec import Json, drop_none
 from ...wire.values import is_text
 from ..docstrings import read_class_docstring
-from ..interface import DEFAULT_RULES, Backend, FindBackend, InputRules
+from ..interface import Backend, FindBackend, InputRules
 from ..json_schema import formats
 from ..json_schema.building import (
     BUILD,
@@ -63,12 +63,8 @@ COLLECTIONS: dict[type, type] = {
     mi.FrozenSetType: frozenset,
     mi.VarTupleType: tuple,
 }
-
-
-@cached_by_hint
-def _type_info(hint: Any) -> mi.Type:
-    """Return msgspec's view of one class. It refuses a constraint that the class cannot have."""
-    return mi.type_info(hint)
+# msgspec's view of one class. It refuses a constraint that the class cannot have.
+_type_info = cached_by_hint(mi.type_info)
 
 
 def _constraint_keywords(info: mi.Type, schema: Json) -> Json:
@@ -103,10 +99,8 @@ class HintSchemaBuilder(SchemaBuilder):
     """Builds the schemas of type hints. `rules` is None for a result's."""
 
     def __init__(self, find_backend: FindBackend, rules: InputRules | None) -> None:
-        super().__init__()
-        self.loading = rules is not None
+        super().__init__(rules)
         self._find_backend = find_backend
-        self._rules = rules or DEFAULT_RULES
 
     def build(self, hint: Any, limits: Sequence[Any] = ()) -> Json:
         """Return the schema of `hint`. `limits` are the `Meta` constraints from around it."""
@@ -189,7 +183,7 @@ class HintSchemaBuilder(SchemaBuilder):
         """Return the schema that another back end gives to `hint`, with its function for it."""
         own: Json
         if self.loading:
-            shape = backend.make_input(hint, replace(self._rules, accepted=None, defaults={}))
+            shape = backend.make_input(hint, replace(self.rules, accepted=None, defaults={}))
             schema, own = shape.schema, {DELEGATE: shape.load}
         else:
             output = backend.make_output(hint)
@@ -227,7 +221,7 @@ class HintSchemaBuilder(SchemaBuilder):
         is_renamed = any(field.alias not in (None, field.name) for field in fields)
         builds = BuildsRecord(cls, names={}, is_renamed=is_renamed, tag=tag)
         properties, required = {key: choices([one]) for key, one in tag.items()}, list(tag)
-        others: Any = False if self.loading and self._rules.unknown != "exclude" else None
+        others: Any = False if self.loading and self.rules.unknown != "exclude" else None
         for field in fields:
             schema, key = self._field_schema(field), field.alias or field.name
             if field.rest:
@@ -238,13 +232,13 @@ class HintSchemaBuilder(SchemaBuilder):
                 continue
             default, make_default = field.default, field.make_default
             if default is NO_DEFAULT and self.at_root:
-                default = handlers_default(field.name, self._rules)
+                default = handlers_default(field.name, self.rules)
             elif default is EMPTY and self.loading and without_null(schema) is not None:
                 default, make_default = None, lambda: None
             if default is EMPTY:
                 required.append(key)
             elif self.loading:
-                schema = optional(schema, default, self._rules)
+                schema = optional(schema, default, self.rules)
             properties[key], builds.names[key] = schema, field.name
             if make_default:
                 builds.defaults[field.name] = make_default

@@ -5,12 +5,11 @@
 
 import csv
 import re
-from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
 from ...wire.codec import Json, short_repr
-from ..interface import DEFAULT_RULES, MAX_FAULTS, Fault, InputRules, ValidationError
+from ..interface import MAX_FAULTS, Fault, InputRules, ValidationError
 from .building import DELEGATE, HEADER
 from .coercion import EXACT_BELOW, coerce, note_respelling
 from .formats import format_of
@@ -27,9 +26,7 @@ _DECIMAL_COMMA = r"[+-]?[0-9]+,[0-9]+"
 class ArgumentValidator(Validator):
     """Coerces arguments, and checks all that their schema says."""
 
-    def __init__(
-        self, root: Json, rules: InputRules = DEFAULT_RULES, *, prune: bool = True
-    ) -> None:
+    def __init__(self, root: Json, rules: InputRules, *, prune: bool = True) -> None:
         super().__init__(root, prune=prune)
         self.rules = rules
 
@@ -83,10 +80,7 @@ class ArgumentValidator(Validator):
 
     def _read_optional(self, value: Any, node: Node, faults: list[Fault]) -> Any:
         if value is None or (type(value) is str and value in BLANKS and self._lacks(node, value)):
-            try:
-                return read_blank(value, node, self.rules)
-            except ValidationError as error:
-                faults += error.faults
+            return read_blank(value, node, self.rules, faults)
         return value
 
     def _lacks(self, node: Node, word: str) -> bool:
@@ -102,36 +96,30 @@ class ArgumentCoercer(ArgumentValidator):
         return {}
 
 
-class _Screen(ArgumentValidator):
-    """Checks the constraints that every library reads alike, beside what `coercer` does."""
+class Screen(ArgumentValidator):
+    """Wraps `coercer`, for a library that has no hooks and so refuses all that the schema does.
+
+    Such a library lists every fault and runs every check. A value with too many faults, or far
+    past a bound, is therefore not left to it: a call raises ValidationError.
+    """
 
     def __init__(self, coercer: ArgumentCoercer) -> None:
         super().__init__(coercer.root, coercer.rules, prune=coercer.prune)
         self._coercer = coercer
 
+    def __call__(self, value: Any) -> tuple[Any, list[Fault]]:
+        result, faults = super().__call__(value)
+        if len(faults) > MAX_FAULTS or any(fault.decisive for fault in faults):
+            raise ValidationError(faults)
+        return self._coercer(value) if faults else (result, faults)
+
     def enforced(self, schema: Json) -> Json:
+        """Return the constraints that every library reads alike, and those of the coercer."""
         # Each library has its own patterns and rounding, and reads a date before comparing it.
         own = {"pattern", "format", "multipleOf", "propertyNames"}
         own |= {"enum"} if format_of(schema) else set()
         shared = {keyword: limit for keyword, limit in schema.items() if keyword not in own}
         return {**shared, **self._coercer.enforced(schema)}
-
-
-def screened(coercer: ArgumentCoercer) -> Callable[[Any], tuple[Any, list[Fault]]]:
-    """Return `coercer`, for a library that has no hooks and so refuses all that the schema does.
-
-    Such a library lists every fault and runs every check. A value with too many faults, or far
-    past a bound, is therefore not left to it: the function raises ValidationError.
-    """
-    screen = _Screen(coercer)
-
-    def coerce(value: Any) -> tuple[Any, list[Fault]]:
-        result, faults = screen(value)
-        if len(faults) > MAX_FAULTS or any(fault.decisive for fault in faults):
-            raise ValidationError(faults)
-        return coercer(value) if faults else (result, faults)
-
-    return coerce
 
 
 def _typed_list(text: str, item_kinds: frozenset[str]) -> list[str]:

@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 
 from ...wire.codec import Json, as_json
+from ..interface import DEFAULT_RULES, InputRules
 
 KINDS: dict[type, str] = {
     bool: "boolean",
@@ -55,7 +56,9 @@ class BuildsRecord(Builds, kw_only=True):
 class SchemaBuilder:
     """Writes each named type in place. Only one that contains itself also goes in `$defs`."""
 
-    def __init__(self) -> None:
+    def __init__(self, rules: InputRules | None = None) -> None:
+        self.loading = rules is not None
+        self.rules = rules or DEFAULT_RULES
         self._open: set[Hashable] = set()
         self._names: dict[Hashable, str] = {}
         self._definitions: Json = {}
@@ -175,8 +178,6 @@ def without_null(schema: Json) -> Json | None:
 
 def with_default(schema: Json, default: Any) -> Json:
     """Return `schema` with its default, unless that is None or has no JSON form."""
-    if default is None:
-        return schema
     try:
         shown = as_json(sorted_if_set(default))
     except (TypeError, ValueError):

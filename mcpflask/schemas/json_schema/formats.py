@@ -11,6 +11,7 @@ from uuid import UUID
 import msgspec
 
 from ...wire.codec import Json, short_repr
+from ..interface import Fault
 
 _DAY = "[0-9]{4}-(0[1-9]|1[0-2])-(0[1-9]|[12][0-9]|3[01])"
 _CLOCK = r"([01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9](\.[0-9]{1,6})?"
@@ -167,12 +168,12 @@ def constraints(schema: Json, kind: str) -> list[str]:
     return [key for key in found if key != "pattern" or schema[key] not in PATTERNS]
 
 
-def violation(keyword: str, limit: Any, value: Any) -> str | None:
-    """Return the text of the fault if `value` breaks one constraint."""
+def check_constraint(keyword: str, limit: Any, value: Any, faults: list[Fault]) -> Any:
+    """Return `value`, and add to `faults` if it breaks one constraint."""
     _, holds, requirement = RULES[keyword]
-    if holds(value, limit):
-        return None
-    shown = ", ".join(map(short_repr, limit)) if keyword == "enum" else limit
-    # The items of a list or an object may be secrets, or no longer JSON.
-    found = len(value) if isinstance(value, list | dict) else short_repr(value)
-    return f"must {requirement.format(shown)}, not {found}"
+    if not holds(value, limit):
+        shown = ", ".join(map(short_repr, limit)) if keyword == "enum" else limit
+        # The items of a list or an object may be secrets, or no longer JSON.
+        found = len(value) if isinstance(value, list | dict) else short_repr(value)
+        faults.append(Fault(f"must {requirement.format(shown)}, not {found}"))
+    return value

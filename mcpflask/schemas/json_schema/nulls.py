@@ -21,7 +21,7 @@ from typing import Any
 import msgspec
 
 from ...wire.codec import Json
-from ..interface import Fault, InputRules, ValidationError
+from ..interface import Fault, InputRules
 from .building import HEADER, NOTES, NULL, OURS, any_of, with_default, without_null
 from .coercion import describe_kinds, note_respelling
 from .validator import ABSENT, Node
@@ -57,10 +57,10 @@ def handlers_default(name: str, rules: InputRules) -> Any:
     return default if default is None or default is NO_DEFAULT else UNSHOWN
 
 
-def read_blank(item: str | None, node: Node, rules: InputRules) -> Any:
+def read_blank(item: str | None, node: Node, rules: InputRules, faults: list[Fault]) -> Any:
     """Read null, or one of `BLANKS` that an optional property cannot hold.
 
-    Return `ABSENT`, None or the word itself, or raise ValidationError.
+    Return `ABSENT`, None or the item itself. One that is refused adds to `faults`.
     """
     takes_text = "string" in node.kinds
     # A prompt, a URI and a form have no writes of their own, and a person's empty box is no value.
@@ -69,16 +69,17 @@ def read_blank(item: str | None, node: Node, rules: InputRules) -> Any:
     # A host that sends every value as text spells null so.
     if item is None or (item == "null" and not takes_text):
         if CLEARABLE in node.schema and rules.nulls == "omit" and not may_drop:
-            raise ValidationError([Fault(AMBIGUOUS)])
+            faults.append(Fault(AMBIGUOUS))
+            return item
         return null
     if may_drop and (takes_spellings(node, rules) or (item == "None" and not takes_text)):
         note_respelling()
         # An empty box is one that was left alone, so it never clears a field.
         return null if item else ABSENT
     # Dropped, a filter such as status="none" would widen what the tool changes.
-    if takes_text:
-        return item
-    raise ValidationError([Fault(f'must be {describe_kinds(node.kinds)}, not "{item}"')])
+    if not takes_text:
+        faults.append(Fault(f'must be {describe_kinds(node.kinds)}, not "{item}"'))
+    return item
 
 
 def takes_spellings(node: Node, rules: InputRules) -> bool:

@@ -14,7 +14,7 @@ from ...wire.codec import Json, LongNumber, short_repr
 from ..interface import MAX_FAULTS, Fault, ValidationError, unknown_key_message
 from .building import BUILD, KINDS, NOTES
 from .coercion import coerce, describe_kinds, read_union
-from .formats import DECIMAL, SIZE_BOUNDS, Format, constraints, format_of, violation
+from .formats import DECIMAL, SIZE_BOUNDS, Format, check_constraint, constraints, format_of
 from .walk import choices_by_case, combined_schemas, follow, kinds_of, subschemas, tags_of
 
 # What an optional property is read as when its value stands for leaving it out.
@@ -153,7 +153,7 @@ class Validator:
         if cls is str and (form := format_of(enforced)):
             steps.append(partial(_read_format, form.write if self.writes else form.read, form))
         for keyword in constraints(enforced, KINDS[cls]):
-            steps.append(partial(_check_constraint, keyword, schema[keyword]))
+            steps.append(partial(check_constraint, keyword, schema[keyword]))
         if (bound := SIZE_BOUNDS.get(cls, "")) in enforced:
             return [partial(_run_within_bound, bound, schema[bound], steps)]
         return steps
@@ -315,16 +315,10 @@ def _run_within_bound(
 ) -> Any:
     """Run `steps`, unless `value` is too long: a pattern can take hours."""
     if len(value) > limit:
-        _check_constraint(bound, limit, value, faults)
+        check_constraint(bound, limit, value, faults)
         faults[-1].decisive = len(value) > 2 * limit + 100
         return value
     return run(steps, value, faults)
-
-
-def _check_constraint(keyword: str, limit: Any, value: Any, faults: list[Fault]) -> Any:
-    if text := violation(keyword, limit, value):
-        faults.append(Fault(text))
-    return value
 
 
 def _read_format(read: Callable[[str], str], form: Format, text: str, faults: list[Fault]) -> str:

@@ -19,7 +19,7 @@ from ..interface import (
     unknown_key_message,
     with_other_faults,
 )
-from ..json_schema.arguments import ArgumentCoercer, screened
+from ..json_schema.arguments import ArgumentCoercer, Screen
 from ..json_schema.results import ResultValidator, checked_type, refuse_repeated
 from ..json_schema.validator import Node
 from ..json_schema.walk import published, rewrite, subschemas
@@ -75,7 +75,7 @@ def make_input(declared: Any, rules: InputRules) -> Input:
     marked = marked_schema(adapter, rules)
     coercer = _Coercer(rewrite(marked, with_aliases), rules)
     has_hooks = any(one.keys() & {ANY_KIND, ALIASES} for one, _ in subschemas(marked))
-    coerce = coercer if has_hooks or reads_more(adapter) else screened(coercer)
+    coerce = coercer if has_hooks or reads_more(adapter) else Screen(coercer)
     recursive = "$defs" in marked
     thorough = make_validator(adapter, fail_fast=False, counted=recursive)
     bounded = make_validator(adapter, fail_fast=True, counted=recursive)

@@ -160,8 +160,7 @@ class _Converter(SchemaBuilder):
     """Rewrites a generated schema. `rules` is None for a result's."""
 
     def __init__(self, generated: Json, rules: InputRules | None) -> None:
-        super().__init__()
-        self._rules = rules
+        super().__init__(rules)
         self._sources = generated.pop("$defs", {})
         # The members of each discriminated union that are references, with the tag's key.
         self._tagged: list[tuple[str, str]] = []
@@ -207,7 +206,7 @@ class _Converter(SchemaBuilder):
             member["required"] = [key, *member.get("required", ())]
 
     def _finish_notes(self, schema: Json) -> Json:
-        if self._rules is None and schema.get("format") == "password" and "writeOnly" in schema:
+        if not self.loading and schema.get("format") == "password" and "writeOnly" in schema:
             schema = {**_without(schema, "minLength", "maxLength", "writeOnly"), MASK: True}
         if schema.get("default") is None or schema.get("writeOnly"):
             schema.pop("default", None)
@@ -221,7 +220,7 @@ class _Converter(SchemaBuilder):
         return schema
 
     def _object(self, schema: Json) -> Json:
-        rules, ignores = self._rules, schema.pop(IGNORES, False)
+        ignores = schema.pop(IGNORES, False)
         if "properties" not in schema:
             for pattern, values in schema.pop("patternProperties", {}).items():
                 keys = self._finish_notes({"type": "string", "pattern": pattern})
@@ -231,17 +230,17 @@ class _Converter(SchemaBuilder):
             others = schema.get("additionalProperties") or True
             return {**schema, "properties": {}, "additionalProperties": others}
         others = schema.pop("additionalProperties", None)
-        if rules is None or rules.unknown is None:
-            others = others or (None if rules is None or ignores else False)
+        if self.rules.unknown is None:
+            others = others or (False if self.loading and not ignores else None)
         else:
-            others = None if rules.unknown == "exclude" else False
+            others = None if self.rules.unknown == "exclude" else False
         if others is not None:
             schema["additionalProperties"] = others
         for key, member in schema["properties"].items():
             is_none = member.pop(DEFAULT_IS_NONE, None)
-            if rules and key not in schema.get("required", ()):
+            if self.loading and key not in schema.get("required", ()):
                 default = {None: NO_DEFAULT, True: None, False: UNSHOWN}[is_none]
-                schema["properties"][key] = optional(member, default, rules)
+                schema["properties"][key] = optional(member, default, self.rules)
         return schema
 
 
