@@ -23,8 +23,8 @@ from ..wire.errors import ToolError
 from .arguments import ViewArguments
 from .caller import note_answer
 from .declaration import Declaration
-from .inference import declare
 from .inference.libraries import find_operation, view_function
+from .inference.operations import declare
 from .outcome.result import Outcome, read_outcome, with_room_for_notes
 from .request import ViewRequest, check_runnable, choose_method, find_rules, methods_of, run_view
 from .shapes import add_shapes, is_form_class, read_shapes

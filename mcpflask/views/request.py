@@ -25,7 +25,7 @@ from .caller import Caller, note_answer
 from .database import SessionsSetAside
 from .encoding import encode_form, encode_query, environ_key
 from .outcome.responses import StatusError, buffer_body, to_status_error
-from .outcome.visit import Visit, reporting_write
+from .outcome.visit import Visit, called_views, reporting_write
 from .reading import FalseWasTested, Flags, Reading
 
 # These describe the MCP request's own address, body and reply, which are not the view's.
@@ -128,7 +128,9 @@ def call_view(
     sent = ViewRequest(rules, method, values, query, json, form, files, data, content_type)
     sent.headers, sent.carried = headers or {}, carried
     response, visit = run_view(sent, may_commit=False)
-    visit.remember(response)
+    # An exception's frames may hold the response, which would then never be released.
+    visit.raised = visit.raised and visit.raised.with_traceback(None)
+    called_views[response] = visit
     return response
 
 
@@ -223,7 +225,6 @@ def _dispatch(
 ) -> Response:
     """Run the hooks, the view and the error handlers, as `Flask.full_dispatch_request` does."""
     app, reading = inner.app, Reading(sent.carried, sent.flags, sent.is_read)
-    visit.from_view = False
     try:
         if (value := run_hooks()) is None:
             visit.from_view = reading.in_view = True

@@ -21,9 +21,9 @@ from ..schemas.interface import Fault, Input, ValidationError
 from ..wire.codec import Json
 from .declaration import Declaration
 from .expose import find_route, make_view_tool
-from .inference import declare
 from .inference.documents import VARIABLE, Operation
 from .inference.libraries import find_operation, given_document, view_function
+from .inference.operations import declare
 from .request import ViewRequest
 from .source import refuse_misspelt_filter
 

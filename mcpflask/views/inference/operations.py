@@ -1,15 +1,20 @@
 """An OpenAPI operation as the parameters of a view. Of its responses, only headers are read."""
 
 import re
+from collections.abc import Sequence
 from typing import Any
+
+from flask import Flask
+from werkzeug.routing import Rule
 
 from ...schemas.files import file_schema
 from ...schemas.interface import InputRules
 from ...schemas.json_schema.walk import follow
 from ...wire.codec import Json
-from ..declaration import Declaration, Parameter
+from ..declaration import Declaration, Parameter, route_parameters
 from ..shapes import find_delimiters
-from .documents import Operation
+from .documents import Operation, read_text
+from .libraries import view_function
 from .schemas import SchemaConverter, required_keys, resolve, tidy, with_subtypes
 
 # The place of a parameter, by its "in". apispec passes on the webargs locations that OpenAPI lacks.
@@ -28,6 +33,24 @@ PRIVATE_HEADER = re.compile(
 )
 
 
+def declare(
+    app: Flask, routes: Sequence[Rule], method: str, rules: InputRules, operation: Operation | None
+) -> Declaration:
+    """Return what a view's routes and docstring declare, and its operation if it has one."""
+    view = app.view_functions[routes[0].endpoint]
+    description, texts = read_text(view_function(app, routes[0], method).__doc__ or view.__doc__)
+    declared = Declaration()
+    if operation is not None:
+        reader = _OperationReader(operation, rules)
+        declared = reader.read()
+        # A library takes these from the docstring, with its `:param:` lines.
+        summary, in_summary = read_text(operation.text)
+        description, texts = summary or description, reader.variables | in_summary | texts
+    declared.description = description
+    declared.parameters[:0] = route_parameters(routes, texts)
+    return declared
+
+
 def _essence(media: str) -> str:
     return str(media).partition(";")[0].strip().lower()
 
@@ -36,7 +59,7 @@ def _is_json(media: str) -> bool:
     return _essence(media).endswith(("/json", "+json"))
 
 
-class OperationReader:
+class _OperationReader:
     """Reads the parameters of one operation, with the fields of its body among them."""
 
     def __init__(self, operation: Operation, rules: InputRules) -> None:

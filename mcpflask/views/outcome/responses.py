@@ -170,15 +170,11 @@ def to_status_error(source: Response | HTTPException) -> StatusError:
         return StatusError(status, f"{title}: the app redirected, as it may do to ask for a login.")
     if not detail or isinstance(detail, bytes):
         return StatusError(status, title)
-    text = detail.strip() if isinstance(detail, str) else _as_text(detail)
-    return StatusError(status, f"{title}: {text[:MAX_MESSAGE]}")
-
-
-def _as_text(detail: Any) -> str:
     try:
-        return encode(detail).decode()
+        text = detail.strip() if isinstance(detail, str) else encode(detail).decode()
     except TypeError:
-        return str(detail)
+        text = str(detail)
+    return StatusError(status, f"{title}: {text[:MAX_MESSAGE]}")
 
 
 def to_http_protocol_error(source: Response | HTTPException) -> HTTPProtocolError:

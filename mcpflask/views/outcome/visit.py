@@ -39,7 +39,7 @@ class Visit:
     """One request to a view. Enter it inside that request, around the hooks and the view."""
 
     # Whether the view made the response, and not a hook or an error handler.
-    from_view: bool = True
+    from_view: bool = False
     # The exception that an error handler made the response of.
     raised: BaseException | None = None
     # The arguments that were sent in a place that the view never read.
@@ -80,12 +80,6 @@ class Visit:
     def receipt(self, status: int) -> str:
         """Return what is known of a write that was answered with a success, or else ""."""
         return f"The view answered {status_line(status)}." if self.is_write and status < 300 else ""
-
-    def remember(self, response: Response) -> None:
-        """Keep this for as long as `response` lives."""
-        # An exception's frames may hold the response, which would then never be released.
-        self.raised = self.raised and self.raised.with_traceback(None)
-        called_views[response] = self
 
     def path_of(self, address: str) -> str | None:
         """Return the path that `address` has when it is read from this request's page."""
