@@ -20,25 +20,21 @@ MIME_TYPE = "text/html;profile=mcp-app"
 
 def add_tool(catalog: Catalog, tool: Tool | ExposedView) -> None:
     """Add a tool that has `ui` or `visibility`, with the resource of its page."""
-    _check_options(tool.options)
-    catalog.add(tool)
-    catalog.finish_tools = _finish_tools
-    if tool.options.ui is not None:
-        catalog.add(_make_page_resource(tool))
-        catalog.extensions[EXTENSION] = {"mimeTypes": [MIME_TYPE]}
-
-
-def _check_options(options: Options) -> None:
-    ui = options.ui
-    if options.visibility not in (None, "model", "app"):
+    ui, visibility = tool.options.ui, tool.options.visibility
+    if visibility not in (None, "model", "app"):
         raise ValueError(
-            f"visibility is 'model' or 'app', not {options.visibility!r}. Leave it out for both."
+            f"visibility is 'model' or 'app', not {visibility!r}. Leave it out for both."
         )
     template = ui.template if isinstance(ui, UIPage) else ui
     if ui is not None and not (isinstance(template, str) and template and "<" not in template):
         raise TypeError("ui= takes the name of a template, such as 'orders.html', or a UIPage.")
     if isinstance(ui, UIPage):
         page_meta(ui)
+    catalog.add(tool)
+    catalog.finish_tools = _finish_tools
+    if ui is not None:
+        catalog.add(_make_page_resource(tool))
+        catalog.extensions[EXTENSION] = {"mimeTypes": [MIME_TYPE]}
 
 
 def _uri(tool_name: str, version: str) -> str:

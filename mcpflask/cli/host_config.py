@@ -41,7 +41,11 @@ def config(server: str | None, host: str, url: str | None) -> None:
         raise click.ClickException(f"{cause} Add {url} under Settings, Connectors.")
     app_state = load_server(server)
     file, section, is_typed = HOSTS[host]
-    entry = _http_entry(app_state, url) if url else _stdio_entry(app_state, server)
+    entry: Json = {"url": url} if url else _stdio_entry(app_state, server)
+    # With OAuth the host gets a token by itself.
+    if url and app_state.catalog.authenticate and not app_state.settings.oauth_resource:
+        key = "http_headers" if host == "codex" else "headers"
+        entry[key] = {"Authorization": f"Bearer {TOKEN}"}
     if is_typed:
         entry = {"type": "http" if url else "stdio", **entry}
     if host == "codex":
@@ -54,8 +58,6 @@ def config(server: str | None, host: str, url: str | None) -> None:
 
 def _codex_table(section: str, name: str, entry: Json) -> str:
     """Return an entry as Codex takes it: in TOML, under a name of plain characters."""
-    if "headers" in entry:
-        entry["http_headers"] = entry.pop("headers")
     table = re.sub(r"[^A-Za-z0-9_-]", "_", name)
     lines = [f"{key} = {_toml(value)}" for key, value in entry.items()]
     return "\n".join([f"[{section}.{table}]", *lines])
@@ -65,14 +67,6 @@ def _toml(value: object) -> str:
     if isinstance(value, dict):
         return "{ " + ", ".join(f"{key} = {_toml(one)}" for key, one in value.items()) + " }"
     return json.dumps(value, ensure_ascii=False)
-
-
-def _http_entry(server: AppState, url: str) -> Json:
-    """Return the entry with which a host connects to the server at `url`."""
-    # With OAuth the host gets a token by itself.
-    if server.catalog.authenticate and not server.settings.oauth_resource:
-        return {"url": url, "headers": {"Authorization": f"Bearer {TOKEN}"}}
-    return {"url": url}
 
 
 def _stdio_entry(server: AppState, choice: str | None) -> Json:
