@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, fields
 from datetime import timedelta
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Annotated, Any, get_args
 from urllib.parse import urlsplit
 
@@ -43,10 +43,6 @@ def _positive(read: Callable[[Any], float]) -> Callable[[Any], float]:
         return number
 
     return check
-
-
-def _flag(value: Any) -> bool:
-    return msgspec.convert(value, bool, strict=False)
 
 
 def _count(value: Any) -> int:
@@ -124,7 +120,7 @@ def _implied(value: Any) -> dict[str, frozenset[str]]:
 
 Count = Annotated[int, _positive(_count)]
 Time = Annotated[float, _positive(seconds)]
-Flag = Annotated[bool, _flag]
+Flag = Annotated[bool, partial(msgspec.convert, type=bool, strict=False)]
 Words = Annotated[tuple[str, ...], _words]
 Origins = Annotated[frozenset[str], _origins]
 

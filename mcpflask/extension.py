@@ -119,7 +119,7 @@ class MCP(Scaffold):
             from .views.inference.documents import load_document
 
             self._catalog.openapi = openapi if callable(openapi) else load_document(openapi)
-        super().__init__(self._add_entry, self._catalog.hooks, "", AccessPolicy())
+        super().__init__(self._catalog.hooks, "", AccessPolicy())
         described = {"title": title, "instructions": instructions, "icons": icons}
         described = as_lazy_json(drop_none(described))
         check_listing(described)

@@ -13,13 +13,14 @@ SCOPE = re.compile(r"[!#-\[\]-~]+")
 Scopes = str | Iterable[str]
 
 
-def _split_scopes(scopes: Scopes) -> frozenset[str]:
+def split_scopes(scopes: Scopes) -> frozenset[str]:
+    """Return the scopes of a list or a spaced string, unchecked."""
     return frozenset(scopes.split() if isinstance(scopes, str) else scopes)
 
 
 def read_scopes(scopes: Scopes) -> frozenset[str]:
     """Return the scopes of a list or a spaced string, and refuse any that OAuth forbids."""
-    found = _split_scopes(scopes)
+    found = split_scopes(scopes)
     for scope in found:
         if not isinstance(scope, str) or not SCOPE.fullmatch(scope):
             raise ValueError(f"{scope!r} is no scope. Use ASCII without spaces or quotes.")
@@ -71,7 +72,7 @@ class Identity:
             expires_at = expires_at.replace(tzinfo=expires_at.tzinfo or timezone.utc).timestamp()
         vars(self).update(
             subject=str(subject),
-            scopes=_split_scopes(scopes or ()),
+            scopes=split_scopes(scopes or ()),
             client_id=client_id,
             expires_at=None if expires_at is None else float(expires_at),
             claims=claims or {},

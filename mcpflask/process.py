@@ -43,8 +43,7 @@ class LazyThread:
     between the thread's last look and its end, and never be done.
     """
 
-    def __init__(self) -> None:
-        self._running = False
+    _running = False
 
     def ensure_running(self, target: Callable[..., None], *args: object) -> None:
         """Run `target(*args)` on a new thread, unless one is running."""

@@ -19,7 +19,7 @@ from jwt.algorithms import OKPAlgorithm
 from jwt.utils import base64url_decode
 
 from ..config import Settings
-from ..identity import Identity
+from ..identity import Identity, split_scopes
 from ..wire.codec import MAX_DEPTH, TOO_DEEP, Json, decode, is_deeper_than
 from ..wire.errors import HTTPProtocolError, retry_later
 
@@ -69,9 +69,10 @@ class OutsideIssuer:
         """Return the identity in `token`, or raise HTTPProtocolError."""
         try:
             claims = self._decode(token)
+            held = [split_scopes(claims.get(name) or ()) for name in self._scope_claims]
             return Identity(
                 claims["sub"],
-                scopes=[one for name in self._scope_claims for one in _words(claims.get(name))],
+                scopes=frozenset().union(*held),
                 client_id=next(filter(None, map(claims.get, CLIENT_CLAIMS)), None),
                 expires_at=float(claims["exp"]),
                 claims=claims,
@@ -117,10 +118,6 @@ def _read_part(token: str, index: int) -> Json:
         raise ValueError(TOO_DEEP)
     # Not `decode`, which refuses a name that the issuer has cut in the middle of an emoji.
     return dict(json.loads(data.decode()))
-
-
-def _words(claim: Any) -> list[str]:
-    return claim.split() if isinstance(claim, str) else list(claim or ())
 
 
 class KeySet:

@@ -23,6 +23,9 @@ from .session import LegacyConnection
 MAX_REPEATS = 10
 MAX_QUOTED = 200
 
+# The key and the request id of each question before the client, by its answer's topic.
+Unanswered = dict[str, tuple[str, str]]
+
 
 def run_later_rounds(
     call: Call, connection: LegacyConnection, result: Json
@@ -43,7 +46,7 @@ def run_later_rounds(
             if repeats > MAX_REPEATS:
                 message = f"A question was asked {MAX_REPEATS} times with no usable answer."
                 raise InputUnavailable(message)
-            answers = yield from Round(call, connection).ask(result["inputRequests"])
+            answers = yield from _ask(call, connection, result["inputRequests"])
             call = _retry(call, {"requestState": result["requestState"], "inputResponses": answers})
             with closing(call.context):
                 result = yield from run_in_request(call.context, dispatch(call))
@@ -69,82 +72,70 @@ def _retry(call: Call, fields: Json) -> Call:
     return Call(CallContext(call.app_state, call.transport, request), request, call.client)
 
 
-class Round:
-    """The questions of one round, sent to the client as requests of their own."""
+def _ask(call: Call, connection: LegacyConnection, questions: Json) -> Generator[Event, None, Json]:
+    """Return one round's answers by key. Without them, the host is told to take its forms down."""
+    unanswered: Unanswered = {}
+    try:
+        with _unavailable_if_refused():
+            return (yield from _send_and_wait(call, connection, questions, unanswered))
+    except (InputUnavailable, Cancelled) as error:
+        failure = error
+    finally:
+        # A pipe sends nothing more for a call that its client cancelled, so this goes past it.
+        if subscriptions := connection.subscriptions:
+            for withdrawal in _withdrawals(unanswered):
+                subscriptions.send(withdrawal)
+    if not subscriptions:
+        yield from _withdrawals(unanswered)
+    raise failure
 
-    def __init__(self, call: Call, connection: LegacyConnection) -> None:
-        self._call = call
-        self._connection = connection
-        self._cancel = connection.key("cancel", call.request.id)
-        self._subscription = Subscription()
-        # The key and the request id of each question before the client, by its answer's topic.
-        self._open: dict[str, tuple[str, str]] = {}
 
-    def ask(self, questions: Json) -> Generator[Event, None, Json]:
-        """Return the answers by key. Without them, the host is told to take its forms down."""
-        try:
-            with _unavailable_if_refused():
-                return (yield from self._send_and_wait(questions))
-        except (InputUnavailable, Cancelled) as error:
-            failure = error
-        finally:
-            # A pipe sends nothing more for a call that its client cancelled, so this goes past it.
-            if subscriptions := self._connection.subscriptions:
-                for withdrawal in self._withdrawals():
-                    subscriptions.send(withdrawal)
-        yield from self._withdrawals()
-        raise failure
-
-    def _send_and_wait(self, questions: Json) -> Generator[Event, None, Json]:
-        call, connection = self._call, self._connection
-        asked, requests = {}, []
-        for key, question in questions.items():
-            id = f"{key}:{secrets.token_urlsafe(12)}"
-            asked[connection.key("answer", id)] = (key, id)
-            requests.append(
-                encode_message(question["method"], downgrade_input_request(call, question, id), id)
-            )
-        topics = [*asked, self._cancel]
-        with subscribed(call, connection.pubsub, self._subscription, topics):
-            # A cancellation from before we listened has left only its mark.
-            if call.transport.poll_cancelled():
-                raise Cancelled
-            connection.expect(asked)
-            yield RELEASE
-            self._open = asked
-            yield from requests
-            return (yield from self._collect())
-
-    def _collect(self) -> Generator[None, None, Json]:
-        call, patience = self._call, self._call.app_state.settings.state_ttl
-        answers: Json = {}
+def _send_and_wait(
+    call: Call, connection: LegacyConnection, questions: Json, unanswered: Unanswered
+) -> Generator[Event, None, Json]:
+    """Send each question as a request of its own. It is in `unanswered` until its answer comes."""
+    asked, requests = {}, []
+    for key, question in questions.items():
+        id = f"{key}:{secrets.token_urlsafe(12)}"
+        asked[connection.key("answer", id)] = (key, id)
+        requests.append(
+            encode_message(question["method"], downgrade_input_request(call, question, id), id)
+        )
+    cancel, subscription = connection.key("cancel", call.request.id), Subscription()
+    patience = call.app_state.settings.state_ttl
+    answers: Json = {}
+    with subscribed(call, connection.pubsub, subscription, [*asked, cancel]):
+        # A cancellation from before we listened has left only its mark.
+        if call.transport.poll_cancelled():
+            raise Cancelled
+        connection.expect(asked)
+        yield RELEASE
+        unanswered.update(asked)
+        yield from requests
         expected = time.monotonic()
-        for messages in wait_for_messages(call, self._subscription, time.time() + patience):
-            if self._cancel in messages or call.transport.poll_cancelled():
+        for messages in wait_for_messages(call, subscription, time.time() + patience):
+            if cancel in messages or call.transport.poll_cancelled():
                 raise Cancelled
-            for topic in messages.keys() & self._open.keys():
-                key, _ = self._open.pop(topic)
+            for topic in messages.keys() & unanswered.keys():
+                key, _ = unanswered.pop(topic)
                 answers[key] = _answer_in(messages[topic])
-            if not self._open:
+            if not unanswered:
                 return answers
             # The wait may be set to outlast a mark.
             if time.monotonic() - expected > MARK_SECONDS / 2:
                 expected = time.monotonic()
-                self._connection.expect(self._open)
+                connection.expect(unanswered)
             if not messages:
                 yield None
-        if self._subscription.lost:
+        if subscription.lost:
             raise BusDown
-        cause = (
-            "the server is stopping" if call.transport.closing else f"none came in {patience:g} s"
-        )
-        raise InputUnavailable(f"The question has no answer: {cause}. Make the call again.")
+    cause = "the server is stopping" if call.transport.closing else f"none came in {patience:g} s"
+    raise InputUnavailable(f"The question has no answer: {cause}. Make the call again.")
 
-    def _withdrawals(self) -> list[bytes]:
-        unanswered, self._open = self._open.values(), {}
-        return [
-            encode_message("notifications/cancelled", {"requestId": id}) for _, id in unanswered
-        ]
+
+def _withdrawals(unanswered: Unanswered) -> Iterator[bytes]:
+    for _, id in unanswered.values():
+        yield encode_message("notifications/cancelled", {"requestId": id})
 
 
 def _answer_in(response: Json) -> Any:

@@ -105,8 +105,12 @@ class LegacyConnection(msgspec.Struct):
         if message.method == "notifications/cancelled":
             self._cancel(message.params.get("requestId"))
         elif message.method is None:
+            key = self.key("answer", message.id)
             try:
-                self._answer(message)
+                with self.pubsub.reaching() as bus:
+                    asked = bus.age(key) is not None
+                if asked:
+                    self.pubsub.publish(key, message.params)
             except BusDown:
                 raise bus_unavailable() from None
 
@@ -128,13 +132,6 @@ class LegacyConnection(msgspec.Struct):
         with self.pubsub.reaching() as bus:
             for key in keys:
                 bus.mark(key)
-
-    def _answer(self, message: JSONRPCMessage) -> None:
-        key = self.key("answer", message.id)
-        with self.pubsub.reaching() as bus:
-            asked = bus.age(key) is not None
-        if asked:
-            self.pubsub.publish(key, message.params)
 
     def cancellation_finder(self, id: RequestId) -> Callable[[], bool]:
         """Return a function that looks on the bus for a cancellation of the request `id`.

@@ -140,7 +140,7 @@ def _members(
             paths = scan.readable[key]
             for index in range(skip, len(paths)):
                 link = items.link(scan.root, paths[index])
-                yield _member(call, family, link) if link else None
+                yield _member(family, link) if link else None
             skip = max(0, skip - len(paths))
             continue
         for link in call.app_state.app.ensure_sync(items)():
@@ -151,10 +151,10 @@ def _members(
             if skip:
                 skip -= 1
             else:
-                yield _member(call, family, link)
+                yield _member(family, link)
 
 
-def _member(call: Call, family: Resource, link: Link) -> Json:
+def _member(family: Resource, link: Link) -> Json:
     fields = {key: value for key, value in fields_of(link).items() if key != "type"}
     shared = drop_none({"mimeType": family.listing.get("mimeType")})
     if isinstance(family.items, Folder):

@@ -58,19 +58,15 @@ def prefix_errors(kind: str, name: str) -> Iterator[None]:
 
 
 class Scaffold:
-    """The base of `MCP` and `Module`, whose decorators make entries and pass them to `add`."""
+    """The base of `MCP` and `Module`, whose decorators make entries for `_add_entry`."""
 
-    def __init__(
-        self,
-        add: Callable[[Entry | ExposedView], None],
-        hooks: Hooks,
-        prefix: str,
-        policy: AccessPolicy,
-    ) -> None:
-        self._add = add
+    def __init__(self, hooks: Hooks, prefix: str, policy: AccessPolicy) -> None:
         self._hooks = hooks
         self._prefix = prefix
         self._shared_policy = policy
+
+    def _add_entry(self, entry: Entry | ExposedView) -> None:
+        raise NotImplementedError
 
     def _make_policy(self, options: Options) -> AccessPolicy:
         """Return an entry's own conditions, on top of those of its Module."""
@@ -99,7 +95,7 @@ class Scaffold:
                 check_name(kind, name and options.name)
             _check_async(function)
             check_cache_key(function)
-            self._add(make(function, options, self._make_policy(options)))
+            self._add_entry(make(function, options, self._make_policy(options)))
 
     @optional_parentheses
     def tool(
@@ -245,7 +241,7 @@ class Scaffold:
         with prefix_errors("Tool", name):
             check_name("Tool", name)
             policy = self._make_policy(options)
-            self._add(ExposedView(endpoint, options, policy, make_tool_listing(options)))
+            self._add_entry(ExposedView(endpoint, options, policy, make_tool_listing(options)))
 
     def expose_all(
         self,
@@ -299,7 +295,7 @@ class Scaffold:
         with prefix_errors("expose_all", ", ".join(map(str, patterns)) or "*"):
             globs = _read_globs(patterns or True), _read_globs(exclude), _read_globs(writes)
             policy, listing = self._make_policy(options), make_tool_listing(options)
-            self._add(ExposedRoutes("", options, policy, listing, *globs))
+            self._add_entry(ExposedRoutes("", options, policy, listing, *globs))
 
     def resource(
         self,
@@ -522,7 +518,7 @@ class Module(Scaffold):
     ) -> None:
         with prefix_errors("Module", name):
             policy = AccessPolicy(_read_guard(when), read_scopes(scopes))
-        super().__init__(self._add_entry, policy.hooks, prefix, policy)
+        super().__init__(policy.hooks, prefix, policy)
         self.name = name
         """The module's name, as error messages give it."""
         self._entries: list[Entry | ExposedView] = []
@@ -530,7 +526,7 @@ class Module(Scaffold):
 
     def _add_entry(self, entry: Entry | ExposedView) -> None:
         for owner in self._owners:
-            owner._add(entry)
+            owner._add_entry(entry)
         self._entries.append(entry)
 
     def _register_on(self, owner: Scaffold) -> None:
@@ -538,7 +534,7 @@ class Module(Scaffold):
             raise ValueError(f"Module {self.name!r} is registered already. Register it once.")
         for entry in self._entries:
             with prefix_errors(entry.kind, entry.name):
-                owner._add(entry)
+                owner._add_entry(entry)
         self._owners.append(owner)
 
 
