@@ -15,22 +15,11 @@ from .process import KeepAliveTimer, PerProcess
 from .rate_limiter import RateLimiter
 from .registry.catalog import Catalog
 from .registry.entries import Tool
-from .wire.codec import Json, drop_none, encode
+from .wire.codec import Json, encode
 from .wire.revisions import SERVER_INFO
 from .wire.values import holds_lazy
 
 EXTENSION_KEY = "mcpflask"
-
-
-class ServerInfo(msgspec.Struct, frozen=True):
-    """What a server says of itself, as given to `MCP`."""
-
-    name: str | None
-    version: str
-    extensions: Json | None
-    title: str | None = None
-    instructions: str | None = None
-    icons: list[Json] | None = None
 
 
 class Issuer(Protocol):
@@ -83,30 +72,23 @@ class AppState:
         self,
         app: Flask,
         catalog: Catalog,
-        server_info: ServerInfo,
+        info: Json,
         blueprint: str,
         config_prefix: str,
         anonymous: bool,
     ) -> None:
         self.app = app
         self.catalog = catalog
-        self.server_info = server_info
         self.anonymous = anonymous
         self.blueprint = blueprint
         self.endpoint = f"{blueprint}.endpoint"
         self._config_prefix = config_prefix
         # How the app was imported must not matter: `app`, `package.app` and a script are one.
         app_name = app.name.rpartition(".")[2]
-        self.name = server_info.name or app_name
+        self.name: str = info["name"] or app_name
         self.namespace = f"{app_name}:{self.name}:{blueprint}"
-        self.info = drop_none(
-            {
-                "name": self.name,
-                "version": server_info.version,
-                "title": server_info.title,
-                "icons": server_info.icons,
-            }
-        )
+        # The protocol's `serverInfo`: the name and version, and any title and icons.
+        self.info = {**info, "name": self.name}
         # None if the title is a lazy string, which each request reads for itself.
         self.result_meta = (
             None if holds_lazy(self.info) else msgspec.Raw(encode({SERVER_INFO: self.info}))

@@ -8,7 +8,7 @@ from weakref import WeakKeyDictionary
 
 from flask import Blueprint, Flask, current_app
 
-from .app_state import AppState, ServerInfo, get_app_states
+from .app_state import AppState, get_app_states
 from .cli.commands import flask_group
 from .config import Settings
 from .extras import require
@@ -123,7 +123,9 @@ class MCP(Scaffold):
         described = {"title": title, "instructions": instructions, "icons": icons}
         described = as_lazy_json(drop_none(described))
         check_listing(described)
-        self._server_info = ServerInfo(name, str(version), as_json(extensions), **described)
+        self._catalog.instructions = described.pop("instructions", None)
+        self._catalog.own_extensions = as_json(extensions) or {}
+        self._info = {"name": name, "version": str(version), **described}
         # The server's value for each option that a tool leaves as None, its Modules' tools too.
         self._tool_defaults = drop_none({"unknown": unknown, "nulls": nulls, "budget": budget})
         self._config_prefix = config_prefix.removesuffix("_")
@@ -160,7 +162,7 @@ class MCP(Scaffold):
             raise ValueError("This MCP is on that app already. For another path, make another MCP.")
         backport_config(app)
         app_state = AppState(
-            app, self._catalog, self._server_info, blueprint, self._config_prefix, self._anonymous
+            app, self._catalog, self._info, blueprint, self._config_prefix, self._anonymous
         )
         app_state.on_configured.append(_start_telemetry)
         self._apps[app] = blueprint

@@ -92,7 +92,7 @@ def _documents(app: Flask) -> Iterator[tuple[str, Json]]:
             "authorization_servers": [settings.oauth_issuer or resource],
             "scopes_supported": sorted(settings.oauth_scopes) or None,
             "bearer_methods_supported": ["header"],
-            "resource_name": app_state.server_info.title or app_state.name,
+            "resource_name": app_state.info.get("title") or app_state.name,
         }
         yield metadata_url(resource), drop_none(document)
         if app_state.sign_in:

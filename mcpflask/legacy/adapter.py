@@ -142,7 +142,7 @@ def _initialize(call: Call, connection: LegacyConnection) -> Json:
             "protocolVersion": revision,
             "capabilities": drop_newer_fields(drop_none(offered), revision),
             "serverInfo": drop_newer_fields(as_json(app_state.info), revision),
-            "instructions": as_json(app_state.server_info.instructions),
+            "instructions": as_json(app_state.catalog.instructions),
         }
     )
 

@@ -60,8 +60,7 @@ class RequestMeta(msgspec.Struct):
 def server_capabilities(call: Call, changes: bool) -> Json:
     """Return what the server offers. `changes` is whether it can notify this client."""
     changing = {"listChanged": True} if changes else {}
-    app_state = call.app_state
-    extensions = {**app_state.catalog.extensions, **(app_state.server_info.extensions or {})}
+    catalog = call.app_state.catalog
     return drop_none(
         {
             "tools": changing,
@@ -69,21 +68,21 @@ def server_capabilities(call: Call, changes: bool) -> Json:
             "resources": {**changing, "subscribe": True} if changes else {},
             "completions": {},
             "logging": {},
-            "events": {} if app_state.catalog.events else None,
-            "extensions": extensions or None,
+            "events": {} if catalog.events else None,
+            "extensions": {**catalog.extensions, **catalog.own_extensions} or None,
         }
     )
 
 
 def discover(call: Call) -> Json:
     """Serve `server/discover`."""
-    settings, info = call.app_state.settings, call.app_state.server_info
-    personal = call.context.identity or holds_lazy([info.title, info.instructions])
+    settings, instructions = call.app_state.settings, call.app_state.catalog.instructions
+    personal = call.context.identity or holds_lazy([call.app_state.info.get("title"), instructions])
     return drop_none(
         {
             "supportedVersions": settings.protocol_versions,
             "capabilities": server_capabilities(call, settings.subscriptions),
-            "instructions": translated(info.instructions),
+            "instructions": translated(instructions),
             "ttlMs": round(settings.list_ttl * 1000),
             "cacheScope": "private" if personal else "public",
         }

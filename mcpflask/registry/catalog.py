@@ -41,6 +41,9 @@ class Catalog:
         self.routes: tuple[ExposedRoutes, ...] = ()
         # The settings of each protocol extension that a feature advertises, by its id.
         self.extensions: dict[str, Any] = {}
+        # The `extensions` and `instructions` that were given to `MCP`.
+        self.own_extensions: Json = {}
+        self.instructions: str | None = None
         # Gives the tools as one app serves them, where that depends on the app's templates.
         self.finish_tools: Callable[[Flask, dict[str, Tool]], dict[str, Tool]] | None = None
         self.authenticate: Handler | None = None

@@ -279,6 +279,6 @@ def _hash(*values: object) -> str:
 
 def _render(sign_in: SignIn, page: str, **variables: Any) -> str:
     app_state = sign_in.app_state
-    server = app_state.server_info.title or app_state.name
+    server = app_state.info.get("title") or app_state.name
     words = app_state.settings.oauth_scopes
     return render_template(f"mcpflask/{page}.html", server=server, scope_words=words, **variables)
