@@ -131,7 +131,7 @@ def _asks(entry: Entry) -> bool:
 def _check_listings(app_state: AppState, entries: list[Entry]) -> Iterator[Finding]:
     """Yield the names and texts that hosts would reject or cut."""
     too_long = f"over {MAX_TEXT_LENGTH:,} characters, where hosts cut. Shorten it."
-    if len(str(app_state.server_info.instructions)) > MAX_TEXT_LENGTH:
+    if len(str(app_state.catalog.instructions)) > MAX_TEXT_LENGTH:
         yield "warning", f"The text of instructions= is {too_long}"
     if (count := len(app_state.listed_tools)) > MAX_LISTED_TOOLS:
         cause = f"{count} tools are listed, and some hosts send only {MAX_LISTED_TOOLS}."

@@ -117,17 +117,17 @@ class LargeApp:
 
     def _describe(self, tools: Iterable[Tool]) -> str:
         """Return the description of `search_tools`, which tells nothing of a guarded tool."""
-        info = self._app_state.server_info
+        info, instructions = self._app_state.info, self._app_state.catalog.instructions
         names = " ".join(tool.name for tool in tools if not tool.policy.when)
         words = Counter(re.findall(r"[a-z]{2,20}", re.sub("(?=[A-Z][a-z])", " ", names).lower()))
         subjects = [word for word, _ in words.most_common() if word not in STOP_WORDS | VERBS]
-        title = info.title if type(info.title) is str else self._app_state.name
+        title = info["title"] if type(info.get("title")) is str else self._app_state.name
         text = (
             f"Find the tools of {title}, which are too many to list. Run one with {READ_TOOL} if "
             "it has readOnlyHint, and else with call_write_tool."
         )
         text += f" They are about: {', '.join(subjects[:MAX_SUBJECTS])}." if subjects else ""
-        return f"{text} {info.instructions[:500]}" if type(info.instructions) is str else text
+        return f"{text} {instructions[:500]}" if type(instructions) is str else text
 
 
 def _is_task_tool(app_state: AppState, tool: Tool) -> bool:
