@@ -19,8 +19,10 @@ HTTP_ROUNDS, STDIO_ROUNDS = 3, 8
 def measure(options, report):
     trees = [options.release.resolve(), ROOT]
     costs = {
-        f"A small call under {SERVERS[server]}": ("µs", _calls(server, trees, options))
-        for server in ("gunicorn", "granian")
+        f"{load.title}, {SERVERS[server]}": ("µs", _calls(load, server, trees, options))
+        for name, load in LOADS.items()
+        # Granian adds the least time of its own, and so hides the least of ours.
+        for server in (("gunicorn", "granian") if name == "call" else ("granian",))
         if server in options.servers
     }
     sessions = _sessions(trees, options)
@@ -44,9 +46,8 @@ def measure(options, report):
     report.table(["Time of", "Earlier release", "This tree", "Ratio", "Spread", "Rounds"], rows)
 
 
-def _calls(server, trees, options):
+def _calls(load, server, trees, options):
     """The microseconds for each request, in each tree's rounds."""
-    load = LOADS["call"]
     command = CONTENDERS[OURS].command(load.kind, server)
     micros = [[], []]
     with ExitStack() as stack:

@@ -4,7 +4,7 @@ One pass checks them and makes their Python values. Where a hint holds another b
 that back end is handed its part of the value.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
@@ -45,7 +45,7 @@ class _Loader(ArgumentValidator):
             return lambda data: hint(**_keywords(data, builds))
         return None if hint is dict else lambda data: hint(**data)
 
-    def _read_table(self, rows: list[Any], node: Node) -> list[Any] | None:
+    def _read_table(self, rows: list[Any], node: Node) -> Iterable[Any] | None:
         copies = super()._read_table(rows, node)
         make = copies and BUILD in node.schema and self._maker(node.schema[BUILD], dict)
         try:

@@ -111,7 +111,7 @@ class _Dumper(ResultValidator):
             value = step(value, faults)
         return value
 
-    def _read_table(self, rows: list[Any], node: Node) -> list[Any] | None:
+    def _read_table(self, rows: list[Any], node: Node) -> Iterable[Any] | None:
         # A row may have a renamed field under its name in Python.
         is_renamed = getattr(node.schema.get(BUILD), "is_renamed", False)
         return None if is_renamed else super()._read_table(rows, node)

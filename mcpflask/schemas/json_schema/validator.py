@@ -203,7 +203,7 @@ class Validator:
             if not value or (not first and node.item.plain.issuperset(map(type, value))):
                 return value.copy()
             if not first and len(value) > 10 and (rows := self._read_table(value, node.item)):
-                return rows
+                return list(rows)
             items: list[Any] = []
             known, rest = len(faults), node.item
             for item in value:
@@ -217,8 +217,11 @@ class Validator:
 
         return step
 
-    def _read_table(self, rows: list[Any], node: Node) -> list[Any] | None:
-        """Return `rows` if all have the same keys and need no reading, which is seen by column."""
+    def _read_table(self, rows: list[Any], node: Node) -> Iterable[Any] | None:
+        """Return copies of `rows` if all have the same keys and need no reading, column by column.
+
+        They are made one at a time, so that a subclass which replaces each never holds them all.
+        """
         head = rows[0]
         if type(head) is not dict or not node.is_record or not head.keys() >= node.required:
             return None
@@ -232,8 +235,8 @@ class Validator:
             if not node.fields[key].plain.issuperset(map(type, map(itemgetter(key), rows))):
                 return None
         if len(kept) == len(head):
-            return list(map(dict, rows))
-        return [{key: row[key] for key in kept} for row in rows]
+            return map(dict, rows)
+        return ({key: row[key] for key in kept} for row in rows)
 
     def _object_step(self, node: Node) -> Step:
         enforced, read = self.enforced(node.schema), self.read
