@@ -13,8 +13,9 @@ from werkzeug.test import EnvironBuilder, run_wsgi_app
 
 from mcpflask.flask_compat import separate_request_context
 
+# `_get_current_object` is not among them: both projects document it for their users.
 INNER_NAMES = re.compile(
-    r"_get_current_object|request_ctx|app_ctx|\._converters|\._trace\b|_async_wrapper|_funcs\["
+    r"request_ctx|app_ctx|\._converters|\._trace\b|_async_wrapper|_funcs\["
     r"|error_handler_spec|url_value_preprocessors|werkzeug\.(request|debug)|HTTP_STATUS_CODES"
     r"|app\.(preprocess|dispatch|finalize)_request|app\.handle_user_exception"
 )
