@@ -46,7 +46,9 @@ class RequestState(msgspec.Struct, dict=True):
 
 def fingerprint(value: Any) -> str:
     """Return a short hash of JSON data, whatever the order of its keys."""
-    return hashlib.sha256(msgspec.json.encode(value, order="sorted")).hexdigest()[:32]
+    # The hook is for a client's `LongNumber`, which stored hashes have as a float.
+    encoded = msgspec.json.encode(value, order="sorted", enc_hook=float)
+    return hashlib.sha256(encoded).hexdigest()[:32]
 
 
 class StateSerializer:
@@ -64,7 +66,7 @@ class StateSerializer:
     def dumps(self, state: RequestState) -> str:
         """Return the token for `state`."""
         if not state.remembered:
-            return "v1." + self._signer("v1.").dumps(msgspec.to_builtins(state))
+            return "v1." + self._signer("v1.").dumps(msgspec.to_builtins(state, enc_hook=float))
         sealed = encrypt(self._keys, self._label, state).removeprefix(TAG)
         return "v2." + self._signer("v2.").dumps(sealed.decode())
 

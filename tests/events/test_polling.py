@@ -125,6 +125,14 @@ def test_an_event_that_is_not_for_the_caller_leaves_the_poll_a_success(mcp, post
     assert (posted.status, page["events"], page["cursor"] > params["cursor"]) == (200, [], True)
 
 
+def test_max_age_may_have_more_digits_than_a_float(app, mcp):
+    mcp.event(name="made")(lambda id, /: {"id": id})
+    message = protocol.request("events/poll", {"name": "made", "maxAgeMs": "LONG"})
+    body = protocol.body_of(message).replace(b'"LONG"', b"1000.00000000000000000001")
+    options = {"headers": protocol.headers_for(message), "content_type": "application/json"}
+    assert app.test_client().post("/mcp", data=body, **options).json["result"]["events"] == []
+
+
 def test_old_events_are_pruned_and_a_cursor_before_them_is_told(app, poll, emit, later, service):
     app.config["MCP_EVENT_TTL"] = 100
     start = poll()["cursor"]

@@ -5,7 +5,7 @@ from typing import Annotated, TypedDict
 import marshmallow as ma
 import msgspec
 import pytest
-from protocol import MODERN, call, text_of
+from protocol import MODERN, body_of, call, headers_for, text_of
 
 from mcpflask import Declined, Form, Progress, Visit, ask, ask_all, can_ask, confirm, remember
 from mcpflask.deprecated import Roots, Sample
@@ -312,3 +312,23 @@ def test_form_made_of_a_set_is_the_same_in_every_process(mcp, modern):
     modern.call("pick")
     shown = modern.asked[0]["params"]["requestedSchema"]["properties"]
     assert shown["one"]["enum"] == shown["some"]["items"]["enum"] == list("abcdefgh")
+
+
+def test_numbers_with_more_digits_than_a_float_pass_through_every_round(app, mcp):
+    @mcp.tool
+    def weigh(tare: float) -> list[float]:
+        schema = {"properties": {"gross": {"type": "number"}}}
+        gross = ask(Form("How heavy?", schema, key="weight"))["gross"]
+        return [tare, gross] if confirm("Sure?", key="sure") else []
+
+    def send(**fields):
+        message = call("weigh", {"tare": "LONG"})
+        message["params"] |= fields
+        body = body_of(message).replace(b'"LONG"', b"0.50000000000000000001")
+        options = {"headers": headers_for(message), "content_type": "application/json"}
+        return app.test_client().post("/mcp", data=body, **options).json["result"]
+
+    result = send()
+    for answer in ({"weight": accept(gross="LONG")}, {"sure": accept(confirm=True)}):
+        result = send(requestState=result["requestState"], inputResponses=answer)
+    assert result["structuredContent"] == [0.5, 0.5]
