@@ -86,9 +86,14 @@ def _no_webhooks(call: Call) -> ProtocolError | None:
     return None
 
 
+def _read_params(call: Call) -> Params:
+    # As plain JSON, because msgspec takes no `LongNumber` for a float.
+    return read_params(as_json(call.params), Params)
+
+
 def _read_request(call: Call) -> tuple[Params, EventType, Json]:
     """Return the params, the event type once its guards have passed, and its valid arguments."""
-    params, arguments = read_params(as_json(call.params), Params), read_arguments(call)
+    params, arguments = _read_params(call), read_arguments(call)
     entry = messages.find_event_type(call, params.name)
     try:
         entry.input.load(as_json(arguments))
@@ -255,7 +260,7 @@ def unsubscribe(call: Call) -> Json:
     """Serve `events/unsubscribe`. It needs no access to the event, and may be repeated."""
     if refusal := _no_webhooks(call):
         raise refusal
-    params = read_params(as_json(call.params), Params)
+    params = _read_params(call)
     if not params.delivery.url:
         raise ProtocolError(INVALID_PARAMS, "'delivery.url' must be the subscription's URL.")
     id, service = _subscription_id(call, params, read_arguments(call)), get_service(call.app_state)

@@ -66,6 +66,7 @@ class Scaffold:
         self._shared_policy = policy
 
     def _add_entry(self, entry: Entry | ExposedView) -> None:
+        """Keep an entry: `MCP` and `Module` each say where."""
         raise NotImplementedError
 
     def _make_policy(self, options: Options) -> AccessPolicy:
