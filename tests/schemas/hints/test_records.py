@@ -28,6 +28,15 @@ class Basket:
     items: list[int] = attr.Factory(list)
 
 
+@dataclass
+class Even:
+    n: int
+
+    def __post_init__(self):
+        if self.n % 2:
+            raise ValueError("odd")
+
+
 class Packed(Struct, array_like=True, tag=True):
     day: date
 
@@ -117,14 +126,6 @@ def test_init_var_is_refused_at_registration(taking):
 
 
 def test_each_record_that_its_class_refuses_is_named_in_the_one_error(taking, refusal):
-    @dataclass
-    class Even:
-        n: int
-
-        def __post_init__(self):
-            if self.n % 2:
-                raise ValueError("odd")
-
     message = refusal(taking(list[Even]).load, {"x": [{"n": "a"}, {"n": 1}, {"n": 3}]})
     assert message.endswith("; 'x[1]' is not valid: odd; 'x[2]' is not valid: odd")
 
@@ -134,14 +135,6 @@ def test_each_record_that_its_class_refuses_is_named_in_the_one_error(taking, re
     [{"n": 2}, {"n": "2"}, {"n": True}, {"n": None}, {"n": 1}, {"m": 2}, {"n": 2, "m": 2}, {}, "n"],
 )
 def test_row_of_a_long_list_is_read_as_it_is_alone(taking, last):
-    @dataclass
-    class Even:
-        n: int
-
-        def __post_init__(self):
-            if self.n % 2:
-                raise ValueError("odd")
-
     def outcome(rows):
         try:
             return taking(list[Even]).load({"x": rows})["x"][-1]
